@@ -1,0 +1,54 @@
+"""Opening the files that readers read, compressed or not."""
+
+import bz2
+import contextlib
+import gzip
+import lzma
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+_COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_LONG_READ = 32 << 20
+
+
+def suffix(path: Path) -> str:
+    """The lower-case suffix beneath any compression: `.csv` for `A.CSV.gz`."""
+    if path.suffix.lower() in _COMPRESSED:
+        path = path.with_suffix("")
+    return path.suffix.lower()
+
+
+@contextlib.contextmanager
+def open_binary(path: Path, progress: bool = True) -> Iterator[IO[bytes]]:
+    """The file's decompressed bytes. A long read shows its progress on a terminal."""
+    with contextlib.ExitStack() as stack:
+        file: IO[bytes] = stack.enter_context(path.open("rb"))
+        size = path.stat().st_size
+        if progress and size > _LONG_READ and sys.stderr.isatty():
+            from rich.console import Console
+            from rich.progress import wrap_file
+
+            bar = wrap_file(file, size, console=Console(stderr=True), transient=True)  # type: ignore[arg-type]
+            file = stack.enter_context(bar)
+        decompress = _COMPRESSED.get(path.suffix.lower())
+        if decompress is None:
+            yield file
+            return
+        try:
+            yield stack.enter_context(decompress(file))
+        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+            raise ValueError(
+                f"{path} is cut off or is not a {path.suffix} file ({error}); "
+                "fetch it again, or rename it if it is not compressed"
+            ) from error
+
+
+def head(path: Path, size: int = 1 << 16) -> bytes:
+    """The first decompressed bytes of a file; nothing for a folder."""
+    if not path.is_file():
+        return b""
+    with open_binary(path, progress=False) as file:
+        return file.read(size)

@@ -1,0 +1,31 @@
+"""What a module of this package declares, as `FORMAT`, to be found by `read`."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+from ladle._data.source import Source
+
+
+class Match(IntEnum):
+    """How sure a format is that a path is its own. The surest one reads it."""
+
+    NO = 0
+    POSSIBLE = 1
+    LIKELY = 2
+    CERTAIN = 3
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    match: Callable[[Path], Match]
+    """A quick look at the name and the first bytes."""
+    read: Callable[..., Source]
+    """`read(path, *, options)`; with `together`, `read(paths, *, options)`."""
+    together: bool = False
+    """Whether several files are read at once, so that they agree on classes or a width."""
+    stream: Callable[..., Iterator[Any]] | None = None
+    """Takes the arguments of `read` and yields batches in bounded memory, for `ladle convert`."""

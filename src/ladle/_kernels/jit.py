@@ -1,0 +1,60 @@
+"""How kernels are compiled, and the machine instructions that they share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+_BYTES = ir.IntType(8).as_pointer()
+
+
+def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Compile on first call, release the GIL, and cache where a cache can be written.
+
+    Kernels are serial and run on the loader's threads: Numba's `parallel=True` kills forked
+    children under OpenMP and aborts under two threads otherwise.
+    """
+    if function is None:
+        return lambda function: kernel(function, **options)
+    options = {"nogil": True, "error_model": "numpy", **options}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:
+        return numba.njit(**options)(function)
+
+
+@intrinsic
+def memcpy(_: Any, target: Any, source: Any, size: Any) -> Any:
+    """Copy `size` bytes between two integer addresses. The caller checks the bounds."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        to, origin = (builder.inttoptr(address, _BYTES) for address in args[:2])
+        cgutils.raw_memcpy(builder, to, origin, args[2], 1)
+
+    return types.void(types.int64, types.int64, types.int64), emit
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Ask for the cache line at an integer address. Any address is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [_BYTES, word, word, word])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [_BYTES], kind)
+        builder.call(hint, [builder.inttoptr(args[0], _BYTES), word(0), word(3), word(1)])
+
+    return types.void(types.int64), emit
+
+
+@intrinsic
+def pointer(_: Any, address: Any) -> Any:
+    """An integer address as a pointer, for `numba.carray`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], _BYTES)
+
+    return types.voidptr(types.int64), emit

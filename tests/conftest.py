@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# Kernels compiled with bounds checks must never be found by a run without them, nor the reverse.
+if os.environ.get("NUMBA_BOUNDSCHECK") == "1":
+    os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".scratch" / "checked-kernels")
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real public files, which is not part of the project."""
+    folder = Path(os.environ.get("LADLE_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the real data sets are absent; set LADLE_DATA to their folder")
+    return folder
