@@ -4,14 +4,36 @@ import bz2
 import contextlib
 import gzip
 import lzma
+import os
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
 _COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _LONG_READ = 32 << 20
+
+
+def existing(paths: Any) -> list[Path]:
+    """A user's path, or several, as a list of paths that exist."""
+    several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
+    found = []
+    for path in paths if several else [paths]:
+        if not isinstance(path, str | bytes | os.PathLike):
+            raise TypeError(
+                f"expected a path or a list of paths, not {type(path).__name__}; for data "
+                "that is in memory already, use ladle.arrays or ladle.pack"
+            )
+        found.append(Path(os.fsdecode(path)).expanduser())
+        if not path or not found[-1].exists():
+            raise FileNotFoundError(f"there is no file or folder {os.fsdecode(path)!r}")
+        if not (found[-1].is_file() or found[-1].is_dir()):
+            # Readers look at the start of a file before they read it, which would drain a pipe.
+            raise ValueError(f"{found[-1]} is a pipe or a device; save its data to a file first")
+    if not found:
+        raise ValueError("the list of paths is empty; if it came from a pattern, nothing matched")
+    return found
 
 
 def suffix(path: Path) -> str:

@@ -28,4 +28,7 @@ class Format:
     together: bool = False
     """Whether several files are read at once, so that they agree on classes or a width."""
     stream: Callable[..., Iterator[Any]] | None = None
-    """Takes the arguments of `read` and yields batches in bounded memory, for `ladle convert`."""
+    """Takes the arguments of `read` and yields it piece by piece, in bounded memory.
+
+    A piece is a batch, or a dataset where there are `classes` or `notes` to pass on.
+    """

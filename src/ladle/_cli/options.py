@@ -1,0 +1,58 @@
+"""The arguments of every command that reads a dataset.
+
+def run(paths: options.Paths, format: options.Format = None, option: options.Options = None):
+    data = read(paths, format, **options.parse(option))
+"""
+
+import ast
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+Paths = Annotated[
+    list[Path],
+    typer.Argument(metavar="PATH...", help="A file or folder; several form one dataset."),
+]
+Format = Annotated[
+    str | None,
+    typer.Option("--format", "-f", help="The format, where the files do not show it."),
+]
+Options = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--option",
+        "-o",
+        metavar="KEY=VALUE",
+        help="An option of the format, as for ladle.read. May be repeated.",
+    ),
+]
+
+_WORDS = {"true": True, "false": False, "none": None, r"\t": "\t"}
+
+
+def parse(pairs: list[str] | None) -> dict[str, Any]:
+    """`KEY=VALUE` pairs as keyword arguments. A value is a Python literal, or else text."""
+    options = {}
+    for pair in pairs or []:
+        key, equals, text = pair.partition("=")
+        key = key.strip().replace("-", "_")
+        if not (key and equals):
+            raise ValueError(f"--option takes KEY=VALUE, such as label=price, not {pair!r}")
+        if key in ("format", "path"):
+            raise ValueError(f"{key} is not an --option; see --help for how to give it")
+        if key in options:
+            raise ValueError(
+                f"--option {key} is given twice; for a list, write {key}=\"['a', 'b']\""
+            )
+        options[key] = text if key.endswith("_path") and not text.startswith("[") else _value(text)
+    return options
+
+
+def _value(text: str) -> Any:
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return text

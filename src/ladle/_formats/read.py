@@ -1,0 +1,127 @@
+"""`read`: find the format of some files, check the options, and let that format read them."""
+
+import difflib
+import functools
+import importlib
+import inspect
+import os
+import pkgutil
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ladle import _formats
+from ladle._data.dataset import arrays, concatenate
+from ladle._data.source import Source
+from ladle._formats.files import existing
+from ladle._formats.format import Format, Match
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+def read(path: Paths, format: str | None = None, **options: Any) -> Source:
+    """The dataset in a file or folder, or in several, which become one in the order given.
+
+    The format is told from the name and the first bytes unless `format` names it. Each format has
+    its own `options`; a wrong one raises an error that lists them.
+    """
+    paths, chosen = _resolve(path, format, options)
+    return _read(paths, chosen, options)
+
+
+def stream(path: Paths, format: str | None = None, **options: Any) -> Iterator[Source]:
+    """What `read` gives, as consecutive datasets that each fit in memory.
+
+    A format that cannot be streamed gives a single one. Each piece has the whole's `classes`.
+    """
+    paths, chosen = _resolve(path, format, options)
+    if chosen.stream is None:
+        return iter([_read(paths, chosen, options)])
+    return (
+        piece if isinstance(piece, Source) else arrays(piece)
+        for pieces in _call(chosen.stream, chosen, paths, options)
+        for piece in pieces
+    )
+
+
+@functools.cache
+def formats() -> dict[str, Format]:
+    """Every format, by name."""
+    modules = (
+        importlib.import_module(f"{_formats.__name__}.{module.name}")
+        for module in pkgutil.iter_modules(_formats.__path__)
+    )
+    found = (module.FORMAT for module in modules if hasattr(module, "FORMAT"))
+    return {format.name: format for format in sorted(found, key=lambda format: format.name)}
+
+
+def _read(paths: list[Path], format: Format, options: dict[str, Any]) -> Source:
+    parts = list(_call(format.read, format, paths, options))
+    if len(parts) == 1:
+        return parts[0]
+    try:
+        return concatenate(parts)
+    except ValueError as error:
+        raise ValueError(f"{', '.join(map(str, paths))} do not form one dataset: {error}") from None
+
+
+def _call(
+    reader: Callable[..., Any], format: Format, paths: list[Path], options: dict[str, Any]
+) -> Iterator[Any]:
+    return (reader(what, **options) for what in ([paths] if format.together else paths))
+
+
+def _resolve(path: Paths, name: str | None, options: dict[str, Any]) -> tuple[list[Path], Format]:
+    paths = existing(path)
+    format = _detect_all(paths) if name is None else _named(name)
+    _check_options(format, options, paths[0])
+    return paths, format
+
+
+def _named(name: str) -> Format:
+    known = formats()
+    if str(name).lower() not in known:
+        raise ValueError(f"format={name!r} is not known; the formats are {', '.join(known)}")
+    return known[name.lower()]
+
+
+def _detect_all(paths: list[Path]) -> Format:
+    first = _detect(paths[0])
+    for path in paths[1:]:
+        if (other := _detect(path)) is not first:
+            raise ValueError(
+                f"{paths[0]} is in the {first.name} format, but {path} is in the {other.name} "
+                "format; the files of one dataset must share a format"
+            )
+    return first
+
+
+def _detect(path: Path) -> Format:
+    matches = {name: format.match(path) for name, format in formats().items()}
+    best = max(matches.values())
+    names = [name for name, match in matches.items() if match == best]
+    if best == Match.NO:
+        if path.is_file() and not path.stat().st_size:
+            raise ValueError(f"{path} is empty")
+        raise ValueError(
+            f"cannot tell the format of {path}; pass format= with one of {', '.join(names)}"
+        )
+    if len(names) > 1:
+        choices = " or ".join(f"format={name!r}" for name in names)
+        raise ValueError(f"{path} fits several formats; pass {choices}")
+    return formats()[names[0]]
+
+
+def _check_options(format: Format, options: dict[str, Any], path: Path) -> None:
+    _, *parameters = inspect.signature(format.read).parameters.values()
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        return
+    valid = [parameter.name for parameter in parameters]
+    for name in options:
+        if name not in valid:
+            close = difflib.get_close_matches(name, valid, n=1)
+            guess = f" (did you mean {close[0]!r}?)" if close else ""
+            offer = f"its options are {', '.join(valid)}" if valid else "it takes none"
+            raise TypeError(
+                f"{path} is read as {format.name}, which has no option {name!r}{guess}; {offer}"
+            )
