@@ -1,0 +1,125 @@
+"""Tables that find a key's position in an array of keys.
+
+A table holds positions, or -1. With `direct`, a key's slot is its distance from `low`. Otherwise
+the table's length is a power of two, and slots are hashed and probed in turn.
+"""
+
+import numpy as np
+
+from ladle._kernels.jit import kernel, prefetch
+
+_AHEAD = 24
+
+
+@kernel(inline="always")
+def _mix(key: int) -> np.uint64:
+    bits = np.uint64(key)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@kernel(inline="always")
+def _home(key: int, size: int, direct: bool, low: int) -> np.int64:
+    return np.int64(key - low) if direct else np.int64(_mix(key) & np.uint64(size - 1))
+
+
+@kernel
+def place(table: np.ndarray, direct: bool, low: int, keys: np.ndarray) -> int:
+    """Enter `keys`; of equal ones the first stays. Returns the position of a repeat, or -1."""
+    size, base, width = len(table), np.int64(table.ctypes.data), table.itemsize
+    repeat = -1
+    for i in range(len(keys)):
+        if i + _AHEAD < len(keys):
+            prefetch(base + _home(keys[i + _AHEAD], size, direct, low) * width)
+        slot = _home(keys[i], size, direct, low)
+        while table[slot] >= 0 and keys[table[slot]] != keys[i]:
+            slot = (slot + 1) & (size - 1)
+        if table[slot] < 0:
+            table[slot] = i
+        else:
+            repeat = i
+    return repeat
+
+
+@kernel
+def find(
+    table: np.ndarray, direct: bool, low: int, keys: np.ndarray, wanted: np.ndarray
+) -> np.ndarray:
+    """The position of each wanted key, or -1. A damaged table cannot give a wrong one."""
+    size, base, width = len(table), np.int64(table.ctypes.data), table.itemsize
+    found = np.full(len(wanted), -1, np.int64)
+    for i in range(len(wanted)):
+        if i + _AHEAD < len(wanted):
+            prefetch(base + _home(wanted[i + _AHEAD], size, direct, low) * width)
+        slot = _home(wanted[i], size, direct, low)
+        if 0 <= slot < size:
+            found[i] = table[slot]
+    # A second pass, so that the keys to compare with can be fetched ahead as well.
+    for i in range(len(wanted)):
+        if i + _AHEAD < len(wanted):
+            prefetch(np.int64(keys.ctypes.data) + found[i + _AHEAD] * 8)
+        row, slot = found[i], _home(wanted[i], size, direct, low)
+        found[i] = -1
+        for _ in range(1 if direct else size):
+            if not 0 <= row < len(keys):
+                break
+            if keys[row] == wanted[i]:
+                found[i] = row
+                break
+            if not direct:
+                slot = (slot + 1) & (size - 1)
+                row = table[slot]
+    return found
+
+
+@kernel
+def number(
+    table: np.ndarray, direct: bool, keys: np.ndarray, count: int, met: np.ndarray, rows: np.ndarray
+) -> int:
+    """Write to `rows` the position of each key of `met`, appending new ones to `keys[:count]`.
+
+    `keys` has room for all of `met`, and `low` is 0. Returns the new count.
+    """
+    size, base, width = len(table), np.int64(table.ctypes.data), table.itemsize
+    if direct:
+        for i in range(len(met)):
+            if i + _AHEAD < len(met):
+                prefetch(base + met[i + _AHEAD] * width)
+            # Whether a key is new is a coin toss, so this does not branch on it.
+            key = met[i]
+            row = np.int64(table[key])
+            new = row >> 63
+            row = (row & ~new) | (count & new)
+            keys[count], table[key], rows[i] = key, row, row
+            count -= new
+        return count
+    for i in range(len(met)):
+        if i + _AHEAD < len(met):
+            prefetch(base + _home(met[i + _AHEAD], size, False, 0) * width)
+            ahead = table[_home(met[i + _AHEAD // 2], size, False, 0)]
+            prefetch(np.int64(keys.ctypes.data) + ahead * 8)
+        slot = _home(met[i], size, False, 0)
+        while table[slot] >= 0 and keys[table[slot]] != met[i]:
+            slot = (slot + 1) & (size - 1)
+        if table[slot] < 0:
+            table[slot], keys[count] = count, met[i]
+            count += 1
+        rows[i] = table[slot]
+    return count
+
+
+@kernel
+def scatter(parts: int, out: np.ndarray) -> None:
+    """Assign the ids 0, 1, ... to parts by their hashes."""
+    for i in range(len(out)):
+        out[i] = _mix(i) % np.uint64(parts)
+
+
+@kernel
+def digest(values: np.ndarray) -> np.uint64:
+    """A checksum of integers and their order."""
+    total = np.uint64(0)
+    for i in range(len(values)):
+        total += _mix(np.uint64(values[i]) + np.uint64(i + 1) * np.uint64(0x9E3779B97F4A7C15))
+    return total

@@ -1,0 +1,271 @@
+"""Incoming edges grouped by target, and random draws from them.
+
+`edges` has a row (source, edge id) for each edge. `spans` has a row (start, end) for each node
+asked about. A node's draws depend only on the key, its global id and its own edges, so they are
+the same wherever those edges are kept.
+"""
+
+import numpy as np
+
+from ladle._kernels.jit import kernel, prefetch
+
+_AHEAD = 24
+_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+
+
+@kernel
+def count(targets: np.ndarray, ptr: np.ndarray) -> None:
+    """Turn the zeros of `ptr` into the offsets of each target's edges."""
+    base = np.int64(ptr.ctypes.data) + 8
+    for i in range(len(targets)):
+        if i + _AHEAD < len(targets):
+            prefetch(base + targets[i + _AHEAD] * 8)
+        ptr[targets[i] + 1] += 1
+    for node in range(1, len(ptr)):
+        ptr[node] += ptr[node - 1]
+
+
+@kernel
+def group(sources: np.ndarray, targets: np.ndarray, ptr: np.ndarray, edges: np.ndarray) -> None:
+    """Fill `edges` by a stable counting sort."""
+    free = ptr.copy()
+    base, width = np.int64(edges.ctypes.data), 2 * edges.itemsize
+    for i in range(len(targets)):
+        if i + 2 * _AHEAD < len(targets):
+            prefetch(np.int64(free.ctypes.data) + targets[i + 2 * _AHEAD] * 8)
+            prefetch(base + free[targets[i + _AHEAD]] * width)
+        at = free[targets[i]]
+        free[targets[i]] = at + 1
+        edges[at, 0], edges[at, 1] = sources[i], i
+
+
+@kernel
+def accumulate(ptr: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Running sums of `weights` that start afresh at each node."""
+    sums = np.empty(len(weights))
+    for node in range(len(ptr) - 1):
+        total = 0.0
+        for at in range(ptr[node], ptr[node + 1]):
+            total += weights[at]
+            sums[at] = total
+    return sums
+
+
+@kernel
+def locate(ptr: np.ndarray, rows: np.ndarray, limit: int, spans: np.ndarray) -> bool:
+    """Fill `spans`. False if a row or its offsets are out of range."""
+    for i in range(len(rows)):
+        if i + _AHEAD < len(rows):
+            prefetch(np.int64(ptr.ctypes.data) + rows[i + _AHEAD] * 8)
+        if not 0 <= rows[i] < len(ptr) - 1:
+            return False
+        start, end = ptr[rows[i]], ptr[rows[i] + 1]
+        if not 0 <= start <= end <= limit:
+            return False
+        spans[i, 0], spans[i, 1] = start, end
+    return True
+
+
+@kernel(inline="always")
+def _after(values: np.ndarray, start: int, end: int, value: float) -> int:
+    """The first position in a sorted stretch of `values` that holds more than `value`."""
+    while start < end:
+        middle = (start + end) >> 1
+        if values[middle] <= value:
+            start = middle + 1
+        else:
+            end = middle
+    return start
+
+
+@kernel
+def cut(times: np.ndarray, until: np.ndarray, spans: np.ndarray) -> None:
+    """End each span after its last edge that is no later than `until`."""
+    for i in range(len(spans)):
+        spans[i, 1] = _after(times, spans[i, 0], spans[i, 1], until[i])
+
+
+@kernel(inline="always")
+def _mix(bits: np.uint64) -> np.uint64:
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@kernel(inline="always")
+def _stream(key: int, node: int) -> np.uint64:
+    return _mix(np.uint64(key) ^ _mix(np.uint64(node) + _STRIDE))
+
+
+@kernel(inline="always")
+def _uniform(stream: np.uint64, turn: int) -> float:
+    """A stream's number in [0, 1) for this turn."""
+    return np.int64(_mix(stream + np.uint64(turn) * _STRIDE) >> np.uint64(11)) * 2.0**-53  # type: ignore[return-value]
+
+
+@kernel
+def draw(
+    spans: np.ndarray,
+    nodes: np.ndarray,
+    key: int,
+    fanout: int,
+    replace: bool,
+    seen: np.ndarray,
+    counts: np.ndarray,
+    picks: np.ndarray,
+) -> int:
+    """Pick positions uniformly from each span, and return how many in all.
+
+    `seen` is zeros, as long as the longest span, and is left so.
+    """
+    total = 0
+    for i in range(len(nodes)):
+        start, degree = spans[i, 0], spans[i, 1] - spans[i, 0]
+        stream = _stream(key, nodes[i])
+        taken = fanout
+        if fanout < 0 or degree == 0 or (degree <= fanout and not replace):
+            taken = degree
+            for j in range(degree):
+                picks[total + j] = start + j
+        elif replace:
+            for j in range(fanout):
+                picks[total + j] = start + int(_uniform(stream, j) * degree)
+        else:
+            # Floyd's algorithm: one draw for each pick, however large the degree.
+            for j in range(fanout):
+                top = degree - fanout + j
+                pick = int(_uniform(stream, j) * (top + 1))
+                pick += (top - pick) * seen[pick]
+                seen[pick] = 1
+                picks[total + j] = start + pick
+            for j in range(fanout):
+                seen[picks[total + j] - start] = 0
+        counts[i] = taken
+        total += taken
+    return total
+
+
+@kernel(inline="always")
+def _allowed(edges: np.ndarray, weights: np.ndarray, hidden: np.ndarray, at: int) -> bool:
+    if len(weights) and not weights[at] > 0:
+        return False
+    after = _after(hidden, 0, len(hidden), edges[at, 0])
+    return after == 0 or hidden[after - 1] != edges[at, 0]
+
+
+@kernel
+def draw_with_care(
+    spans: np.ndarray,
+    nodes: np.ndarray,
+    key: int,
+    fanout: int,
+    replace: bool,
+    seen: np.ndarray,
+    counts: np.ndarray,
+    picks: np.ndarray,
+    edges: np.ndarray,
+    latest: bool,
+    weights: np.ndarray,
+    sums: np.ndarray,
+    hidden_targets: np.ndarray,
+    hidden_sources: np.ndarray,
+) -> int:
+    """As `draw`, but by weight if there are weights, or the last of each span if `latest`, and
+    never an edge between a hidden pair. Those are sorted by target, then source.
+    """
+    total = 0
+    for i in range(len(nodes)):
+        start, end = spans[i, 0], spans[i, 1]
+        last = _after(hidden_targets, 0, len(hidden_targets), nodes[i])
+        hidden = hidden_sources[_after(hidden_targets, 0, last, nodes[i] - 1) : last]
+        stream, turn, taken = _stream(key, nodes[i]), 0, 0
+        if fanout < 0 or latest or start == end or (end - start <= fanout and not replace):
+            for at in range(end - 1, start - 1, -1):
+                if taken == fanout:
+                    break
+                if _allowed(edges, weights, hidden, at):
+                    picks[total + taken] = at
+                    taken += 1
+            counts[i] = taken
+            total += taken
+            continue
+        # Drawing again after a miss is exact, and does not read all the edges of a hub.
+        while taken < fanout and turn < 3 * fanout + 8:
+            share = _uniform(stream, turn)
+            turn += 1
+            if len(weights):
+                at = _after(sums, start, end - 1, share * sums[end - 1])
+            else:
+                at = start + int(share * (end - start))
+            if not seen[at - start] and _allowed(edges, weights, hidden, at):
+                seen[at - start] = not replace
+                picks[total + taken] = at
+                taken += 1
+        # After many misses, each pick is one pass over the edges that are left.
+        while taken < fanout:
+            left = 0.0
+            for at in range(start, end):
+                if not seen[at - start] and _allowed(edges, weights, hidden, at):
+                    left += weights[at] if len(weights) else 1.0
+            if left == 0:
+                break
+            left *= _uniform(stream, turn)
+            turn += 1
+            for at in range(start, end):
+                if not seen[at - start] and _allowed(edges, weights, hidden, at):
+                    picks[total + taken] = at
+                    left -= weights[at] if len(weights) else 1.0
+                    if left < 0:
+                        break
+            seen[picks[total + taken] - start] = not replace
+            taken += 1
+        for j in range(taken):
+            seen[picks[total + j] - start] = 0
+        counts[i] = taken
+        total += taken
+    return total
+
+
+@kernel
+def fetch(edges: np.ndarray, picks: np.ndarray, out: np.ndarray) -> None:
+    """Write the picked edges' sources to `out[0]` and their ids to `out[1]`."""
+    base, width = np.int64(edges.ctypes.data), 2 * edges.itemsize
+    for i in range(len(picks)):
+        if i + 3 * _AHEAD < len(picks):
+            prefetch(base + picks[i + 3 * _AHEAD] * width)
+        out[0, i], out[1, i] = edges[picks[i], 0], edges[picks[i], 1]
+
+
+@kernel
+def linked(edges: np.ndarray, spans: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """Whether each span has an edge from its source."""
+    found = np.zeros(len(sources), np.bool_)
+    for i in range(len(sources)):
+        for at in range(spans[i, 0], spans[i, 1]):
+            if edges[at, 0] == sources[i]:
+                found[i] = True
+                break
+    return found
+
+
+@kernel
+def repeat(first: int, counts: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` with `first`, `first + 1`, ..., each as often as its count says."""
+    at = 0
+    for i in range(len(counts)):
+        for _ in range(counts[i]):
+            out[at] = first + i
+            at += 1
+
+
+@kernel
+def weave(
+    places: np.ndarray, counts: np.ndarray, found: np.ndarray, starts: np.ndarray, out: np.ndarray
+) -> None:
+    """Copy one part's draws for the nodes at `places` to where each node's stretch starts."""
+    at = 0
+    for i in range(len(places)):
+        to = starts[places[i]]
+        for j in range(counts[i]):
+            out[0, to + j], out[1, to + j] = found[0, at + j], found[1, at + j]
+        at += counts[i]

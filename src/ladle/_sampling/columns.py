@@ -1,0 +1,54 @@
+"""Feature columns: dense arrays or sparse matrices with one row for each node or edge."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ladle import _kernels
+from ladle._data import foreign
+
+_IN_ORDER = np.empty(0, np.int64)
+
+
+class Piece(NamedTuple):
+    """Some `rows` of a column, bound for `places` of a result. Both are in range."""
+
+    column: Any
+    rows: np.ndarray
+    places: np.ndarray = _IN_ORDER
+
+
+def as_column(values: Any, what: str) -> Any:
+    """`values` as a C-ordered array or a CSR array, copied only if they are neither."""
+    if foreign.is_sparse(values):
+        return foreign.to_csr(values)
+    array = foreign.to_array(values)
+    if array.ndim == 0:
+        raise ValueError(f"{what} must have a row for each node or edge, but is a single value")
+    return np.ascontiguousarray(array)
+
+
+def gather(pieces: Sequence[Piece]) -> Any:
+    """Fresh memory that holds every piece: one without places, or several that fill it."""
+    first = pieces[0].column
+    if not isinstance(first, np.ndarray):
+        from scipy import sparse
+
+        if len(pieces) == 1 and not len(pieces[0].places):
+            return first[pieces[0].rows]
+        stacked = sparse.vstack([piece.column[piece.rows] for piece in pieces], format="csr")
+        return stacked[np.argsort(np.concatenate([piece.places for piece in pieces]))]
+    out = np.empty((sum(len(piece.rows) for piece in pieces), *first.shape[1:]), first.dtype)
+    if out.nbytes:
+        width = out.nbytes // len(out)
+        for column, rows, places in pieces:
+            _kernels.feature_rows.copy(out.ctypes.data, places, column.ctypes.data, rows, width)
+    return out
+
+
+def size_of(column: Any) -> int:
+    """The bytes that a column takes."""
+    if isinstance(column, np.ndarray):
+        return column.nbytes
+    return column.data.nbytes + column.indices.nbytes + column.indptr.nbytes

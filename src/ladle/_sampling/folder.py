@@ -1,0 +1,98 @@
+"""Folders of `.npy` files, named by one JSON file, that appear whole or not at all."""
+
+import contextlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+VERSION = 1
+
+
+@contextlib.contextmanager
+def creating(path: str | os.PathLike[str], kind: str, overwrite: bool) -> Iterator[Path]:
+    """Give an empty folder to fill, and move it to `path` afterwards."""
+    path = Path(path).resolve()
+    taken = path.exists() and (not path.is_dir() or any(path.iterdir()))
+    if taken and not (path / f"{kind}.json").exists():
+        raise FileExistsError(f"{path} exists and has no {kind}.json; choose another path")
+    if taken and not overwrite:
+        raise FileExistsError(f"{path} exists; choose another path, or ask to overwrite it")
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        for written in [*draft.rglob("*"), draft]:
+            _sync(written)
+        # Files that a reader has mapped may be renamed and unlinked, but never rewritten.
+        old = draft.with_name(f"{draft.name}.old")
+        if taken:
+            path.rename(old)
+        draft.rename(path)
+        _sync(path.parent)
+        shutil.rmtree(old, ignore_errors=True)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def dump(folder: Path, kind: str, tree: dict[str, Any]) -> None:
+    """Write JSON values and the arrays among them."""
+    files: list[Path] = []
+
+    def save(array: np.ndarray) -> dict[str, Any]:
+        files.append(folder / f"{len(files)}.npy")
+        np.save(files[-1], array, allow_pickle=False)
+        return {"npy": len(files) - 1, "dtype": array.dtype.str, "shape": array.shape}
+
+    folder.mkdir(exist_ok=True)
+    (folder / f"{kind}.json").write_text(json.dumps({"version": VERSION, **tree}, default=save))
+
+
+@contextlib.contextmanager
+def opening(path: str | os.PathLike[str], kind: str) -> Iterator[dict[str, Any]]:
+    """Give what `dump` wrote, with the arrays mapped. An error in the block counts as damage."""
+    folder = Path(path)
+    manifest = folder / f"{kind}.json"
+    if not manifest.is_file():
+        raise FileNotFoundError(f"{folder} holds no saved {kind}: {manifest.name} is missing")
+
+    def load(entry: dict[str, Any]) -> Any:
+        if "npy" not in entry:
+            return entry
+        file = folder / f"{entry['npy']:d}.npy"
+        array = np.load(file, mmap_mode="r", allow_pickle=False).view(np.ndarray)
+        if array.dtype.str != entry["dtype"] or list(array.shape) != entry["shape"]:
+            raise ValueError(f"{file.name} is not the array that {manifest.name} describes")
+        return array
+
+    try:
+        text = manifest.read_bytes()
+        version = json.loads(text)["version"]
+        if version <= VERSION:
+            yield json.loads(text, object_hook=load)
+            return
+    except (ValueError, LookupError, TypeError, AttributeError, EOFError) as error:
+        raise ValueError(f"{folder} is damaged ({error}); write it again") from error
+    raise ValueError(f"{folder} has format version {version}; upgrade Ladle to read it")
+
+
+def expect(array: np.ndarray, dtypes: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
+    """Check that a saved array is safe to give to a kernel. `dtypes` is like "int32 int64"."""
+    fits = array.ndim == 1 if shape is None else array.shape == shape
+    known = array.dtype.name.split("[")[0] in dtypes.split() and array.dtype.isnative
+    if not (fits and known and array.flags.c_contiguous):
+        raise ValueError(f"an array of {array.dtype} has the wrong type or shape, {array.shape}")
+    return array

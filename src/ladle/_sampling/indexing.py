@@ -1,0 +1,100 @@
+"""Building a whole graph's neighbour index, and keeping it on disk."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ladle import _kernels
+from ladle._sampling import folder
+from ladle._sampling.features import FeatureStore
+from ladle._sampling.ids import frozen
+from ladle._sampling.index import Index, as_times, as_weights
+from ladle._sampling.layout import Group, Layout, check_edges
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What indexes are made from. `weight` and `time` name features of the first store with one."""
+
+    layout: Layout
+    edges: dict[Group, np.ndarray]
+    stores: list[FeatureStore]
+    weight: str | None
+    time: str | None
+
+    def __post_init__(self) -> None:
+        sources = [source for source, _ in self.layout.ends.values()]
+        for option, name, groups in (
+            ("weight", self.weight, [*self.edges]),
+            ("time", self.time, [*self.edges, *sources]),
+        ):
+            known = [key[1] for store in self.stores for key in store if key[0] in groups]
+            if name is not None and not (isinstance(name, str) and name in known):
+                raise ValueError(f"{option} must be the name of a field, one of {known}")
+
+    def build(self, group: Group, edge_index: np.ndarray, targets: int, ids: Any = None) -> Index:
+        """Index all of a group's edges or those with `ids`, whose targets may be renumbered."""
+        source = self.layout.ends[group][0]
+        weights = self._feature(group, self.weight, as_weights, ids)
+        times = self._feature(group, self.time, as_times, ids)
+        if times is None:
+            times = self._feature(source, self.time, as_times, edge_index[0])
+        return Index.build(edge_index, (self.layout.counts[source], targets), weights, times, ids)
+
+    def indexes(self, path: str | os.PathLike[str] | None) -> dict[Group, Index]:
+        """Every group's index: built, or mapped from `path`, where it is saved the first time."""
+        if path is None:
+            check_edges(self.layout, self.edges)
+            return {
+                group: self.build(group, self.edges[group], self.layout.counts[target])
+                for group, (_, target) in self.layout.ends.items()
+            }
+        fingerprint, manifest = self._fingerprint(), Path(path) / "index.json"
+        if not manifest.exists():
+            try:
+                with folder.creating(path, "index", overwrite=False) as draft:
+                    built = [vars(index) for index in self.indexes(None).values()]
+                    folder.dump(draft, "index", {"of": fingerprint, "indexes": built})
+            except OSError:
+                if not manifest.exists():  # or else another rank was quicker
+                    raise
+        with folder.opening(path, "index") as tree:
+            if tree["of"] == fingerprint:
+                return from_trees(self.layout, tree["indexes"])
+        raise ValueError(
+            f"{path} is the index of another graph, or of other weights or times; "
+            "remove it or choose another path"
+        )
+
+    def _feature(self, group: Group, name: str | None, check: Any, ids: Any = None) -> Any:
+        for store in self.stores:
+            if name is not None and (group, name) in store:
+                ids = np.arange(self.layout.counts[group]) if ids is None else ids
+                return check(store.get(group, name, ids), f"{name!r} of {group!r}", ids)
+        return None
+
+    def _fingerprint(self) -> str:
+        def digest(array: np.ndarray | None) -> Any:
+            if array is None:
+                return None
+            return array.dtype.str, int(_kernels.ids.digest(frozen(array.view(np.int64))))
+
+        found: list[Any] = [self.layout.counts]
+        for group, (source, _) in self.layout.ends.items():
+            times = self._feature(group, self.time, as_times)
+            found += map(digest, self.edges[group])
+            found.append(digest(self._feature(group, self.weight, as_weights)))
+            found.append(digest(times))
+            if times is None:
+                found.append(digest(self._feature(source, self.time, as_times)))
+        return repr(found)
+
+
+def from_trees(layout: Layout, trees: list[dict[str, Any]]) -> dict[Group, Index]:
+    return {
+        group: Index.from_tree(tree, layout.counts[source])
+        for (group, (source, _)), tree in zip(layout.ends.items(), trees, strict=True)
+    }

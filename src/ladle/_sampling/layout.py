@@ -1,0 +1,133 @@
+"""A graph as sampling sees it: groups of nodes and of edges, with columns of features."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ladle._data import pyg
+from ladle._data.dataset import only_graph
+from ladle._data.draft import Draft
+from ladle._data.graph import Graph
+from ladle._data.hetero import HeteroGraph
+from ladle._data.record import Record
+from ladle._data.source import Source
+
+Group = Any
+"""A node type or an edge type: a string, None, or a tuple of those."""
+
+NODES, EDGES = "nodes", "edges"
+Fields = dict[Group, dict[str, Any]]
+
+
+def as_group(group: Any) -> Group:
+    parts = group if isinstance(group, tuple | list) else [group]
+    if not all(part is None or isinstance(part, str) for part in parts):
+        raise TypeError(f"a group is a string, None or a tuple of those, not {group!r}")
+    return tuple(group) if isinstance(group, list) else group
+
+
+@dataclass(frozen=True)
+class Layout:
+    typed: bool
+    counts: dict[Group, int]
+    ends: dict[Group, tuple[str, str]]  # each edge group's source and target
+    names: dict[Group, list[str]]  # of each group's features
+
+    @property
+    def node_counts(self) -> dict[str, int]:
+        return {group: count for group, count in self.counts.items() if group not in self.ends}
+
+    def check(self, group: Group) -> None:
+        if group not in self.counts:
+            raise ValueError(f"the graph has no group {group!r}, only {list(self.counts)}")
+
+    def choose(self, group: Group, option: str, edges: bool = False) -> Group:
+        """The node or edge type given as `option`, which may be left out if there is only one."""
+        known = list(self.ends if edges else self.node_counts)
+        if group is None and len(known) == 1:
+            return known[0]
+        if edges and isinstance(group, tuple) and len(group) == 2:
+            group = (group[0], "to", group[1])
+        if group not in known:
+            raise ValueError(f"{option} must be one of {known}, not {group!r}")
+        return group
+
+    def tree(self) -> list[dict[str, Any]]:
+        return [
+            {"group": group, "count": count, "ends": self.ends.get(group), "names": self.names[group]}
+            for group, count in self.counts.items()
+        ]
+
+    @classmethod
+    def from_tree(cls, tree: list[dict[str, Any]]) -> "Layout":
+        entries = {as_group(entry["group"]): entry for entry in tree}
+        return cls(
+            EDGES not in entries or entries[EDGES]["ends"] is None,
+            {group: entry["count"] for group, entry in entries.items()},
+            {group: tuple(entry["ends"]) for group, entry in entries.items() if entry["ends"]},
+            {group: entry["names"] for group, entry in entries.items()},
+        )
+
+    def graph(self, counts: dict[str, int], rows: Fields, plain: Fields) -> Graph | HeteroGraph:
+        """A graph of this layout, with fields that have `rows`, and others beside them."""
+        graph: Graph | HeteroGraph
+        if self.typed:
+            nodes = {group: {"num_nodes": count, **rows[group]} for group, count in counts.items()}
+            graph = HeteroGraph(nodes, {group: rows[group] for group in self.ends})
+        else:
+            edges = dict(rows[EDGES])
+            graph = Graph(edges.pop("edge_index"), counts[NODES], nodes=rows[NODES], edges=edges)
+        draft = Draft(frozenset(), graph)
+        for group, fields in plain.items():
+            prefix = graph._prefix(group if isinstance(group, tuple) else (group,))
+            prefix = () if group is None else prefix
+            for name in fields:
+                if (*prefix, name) in graph._values:
+                    raise ValueError(f"the name {name!r} is used twice; rename or leave out one")
+            draft.add(prefix, fields, None)
+        draft.finish(graph)
+        return graph
+
+
+def unpack(given: Any) -> tuple[Layout, dict[Group, np.ndarray], dict[tuple[Group, str], Any]]:
+    """A graph's layout, each edge group's `edge_index`, and its features by group and name."""
+    graph = _record(given)
+    roles, node_tables, edge_tables = graph._layout
+    typed = isinstance(graph, HeteroGraph)
+    groups = {table: table[0] if len(table) == 1 else table for table in node_tables + edge_tables}
+    counts = {group: graph._counts[table] for table, group in groups.items()}
+    ends, edges = {}, {}
+    for table in edge_tables:
+        group, path = groups[table], (*graph._prefix(table), "edge_index")
+        ends[group] = (table[0], table[2]) if typed else (NODES, NODES)
+        edges[group] = np.asarray(graph._values.get(path, np.empty((2, 0), np.int64)), np.int64)
+    columns = {}
+    for path, role in roles.items():
+        # References would point outside a subgraph, so they stay behind.
+        if role.table in groups and not role.into and role.axis == 0:
+            name = ".".join(map(str, path[len(graph._prefix(role.table)) :]))
+            columns[groups[role.table], name] = graph._values[path]
+    names = {group: [name for owner, name in columns if owner == group] for group in counts}
+    return Layout(typed, counts, ends, names), edges, columns
+
+
+def check_edges(layout: Layout, edges: dict[Group, np.ndarray]) -> None:
+    for group, edge_index in edges.items():
+        for ids, node_type in zip(edge_index.view(np.uint64), layout.ends[group], strict=True):
+            if len(ids) and ids.max() >= layout.counts[node_type]:
+                at = ids.argmax()
+                raise ValueError(
+                    f"edge {at} of {group!r} is {edge_index[:, at].tolist()}, "
+                    f"but the ids of {node_type!r} are 0 to {layout.counts[node_type] - 1}"
+                )
+
+
+def _record(graph: Any) -> Record:
+    if isinstance(graph, Source):
+        graph = only_graph(graph)
+    if pyg.is_data(graph):
+        graph = pyg.collate([graph], [0])
+    if not isinstance(graph, Record):
+        raise TypeError(f"expected a Graph, a HeteroGraph or PyG data, not {type(graph).__name__}")
+    return graph

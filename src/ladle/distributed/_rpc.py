@@ -1,0 +1,175 @@
+"""Requests and replies between ranks. Nothing else in Ladle knows `torch.distributed.rpc`."""
+
+import os
+import pickle
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ladle._extras import require
+
+_THREADS = 8
+_PAUSE = 0.25  # between checks on the ranks that are still working
+NO_TRAFFIC = {"requests": 0, "bytes_sent": 0, "bytes_received": 0}
+_current: "Peers | None" = None
+
+
+def rank_and_world() -> tuple[int, int]:
+    return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+
+
+class Peers:
+    """The job's other ranks. `call` runs methods of their `served` objects, and they of ours."""
+
+    def __init__(self, served: Any, timeout: float) -> None:
+        global _current
+        if _current is not None:
+            raise RuntimeError("a process can have only one partitioned graph open at a time")
+        self.rank, self.world = rank_and_world()
+        self.served, self.timeout = served, timeout
+        self.traffic = dict(NO_TRAFFIC)
+        self._lock = threading.Lock()
+        self._finished = {self.rank}
+        self._process: int | None = os.getpid()
+        self._rpc = require("torch.distributed.rpc", "distributed")
+        # Plain TCP, so that one machine behaves as several do.
+        options = self._rpc.TensorPipeRpcBackendOptions(
+            num_worker_threads=_THREADS,
+            rpc_timeout=max(timeout, 60.0),  # for joining; each request has its own
+            _transports=["uv"],
+            _channels=["basic"],
+        )
+        _current = self
+        try:
+            self._rpc.init_rpc(
+                _name(self.rank), rank=self.rank, world_size=self.world, rpc_backend_options=options
+            )
+        except BaseException:
+            _current = None
+            raise
+
+    @property
+    def others(self) -> list[int]:
+        return [rank for rank in range(self.world) if rank != self.rank]
+
+    def call(self, method: str, requests: Mapping[int, Any]) -> Callable[[], dict[int, Any]]:
+        """Send each rank its request at once. The function returned waits for the replies."""
+        if self._process != os.getpid():
+            raise RuntimeError("the graph is closed, or was opened by another process")
+        futures = {}
+        for rank, request in requests.items():
+            message = _encode(request)
+            self._count(requests=1, bytes_sent=_size(message))
+            futures[rank] = self._send(rank, _serve, method, message)
+
+        def wait() -> dict[int, Any]:
+            replies = {}
+            for rank, future in futures.items():
+                message = future()
+                self._count(bytes_received=_size(message))
+                replies[rank] = _decode(message)
+                if isinstance(replies[rank], Exception):
+                    replies[rank].add_note(f"This happened on rank {rank}.")
+                    raise replies[rank]
+            return replies
+
+        return wait
+
+    def close(self, linger: bool) -> None:
+        """Stop serving: at once, or if `linger`, when every other rank has finished too."""
+        global _current
+        if self._process != os.getpid():
+            return
+        try:
+            if linger:
+                self._linger()
+        finally:
+            self._process = None
+            # The graceful way would wait for ever for a rank that has died.
+            self._rpc.shutdown(graceful=False)
+            _current = None
+
+    def _linger(self) -> None:
+        waiting = self.others
+        while waiting:
+            # Saying so again also shows that the rank is alive, however long it works.
+            futures = {rank: self._send(rank, _note_finished, self.rank) for rank in waiting}
+            for rank, future in futures.items():
+                try:
+                    future()
+                except OSError:
+                    if rank not in self._finished:
+                        raise
+            if waiting := [rank for rank in waiting if rank not in self._finished]:
+                time.sleep(_PAUSE)
+
+    def _send(self, rank: int, function: Callable[..., Any], *args: Any) -> Callable[[], Any]:
+        start = time.monotonic()
+
+        def guarded(action: Callable[[], Any]) -> Any:
+            try:
+                return action()
+            except RuntimeError as error:
+                if time.monotonic() - start >= self.timeout:
+                    raise TimeoutError(
+                        f"rank {rank} did not answer rank {self.rank} within {self.timeout:g} s; "
+                        "if it is only slow, raise read(timeout=)"
+                    ) from error
+                raise ConnectionError(
+                    f"rank {self.rank} lost its connection to rank {rank}; see that rank's log, "
+                    "and restart the job from its last checkpoint"
+                ) from error
+
+        future = guarded(
+            lambda: self._rpc.rpc_async(_name(rank), function, args, timeout=self.timeout)
+        )
+        return lambda: guarded(future.wait)
+
+    def _count(self, **amounts: int) -> None:
+        with self._lock:
+            for name, amount in amounts.items():
+                self.traffic[name] += amount
+
+
+def _name(rank: int) -> str:
+    return f"ladle-{rank}"
+
+
+def _serve(method: str, message: Any) -> Any:
+    assert _current is not None
+    try:
+        reply = getattr(_current.served, method)(_decode(message))
+    except Exception as error:
+        reply = error
+    return _encode(reply)
+
+
+def _note_finished(rank: int) -> None:
+    assert _current is not None
+    _current._finished.add(rank)
+
+
+def _encode(value: Any) -> tuple[bytes, list[Any]]:
+    """Large arrays travel beside the pickle as tensors, which the transport does not copy."""
+    torch = require("torch", "distributed")
+    tensors = []
+
+    def inline(buffer: pickle.PickleBuffer) -> bool:
+        raw = buffer.raw()
+        if raw.readonly or raw.nbytes < 4096:
+            return True
+        tensors.append(torch.from_numpy(np.frombuffer(raw, np.uint8)))
+        return False
+
+    return pickle.dumps(value, protocol=5, buffer_callback=inline), tensors
+
+
+def _decode(message: tuple[bytes, list[Any]]) -> Any:
+    return pickle.loads(message[0], buffers=[tensor.numpy() for tensor in message[1]])
+
+
+def _size(message: tuple[bytes, list[Any]]) -> int:
+    return len(message[0]) + sum(tensor.numel() for tensor in message[1])
