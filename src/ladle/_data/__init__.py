@@ -1,0 +1,1 @@
+"""The data model: samples, batches, and datasets as flat columns."""

@@ -1,0 +1,158 @@
+"""Samples as flat columns, and how a batch becomes them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ladle._data import foreign, refs, tree
+from ladle._data.ragged import Ragged, checked_ptr, ptr_from
+from ladle._data.record import Record
+from ladle._data.roles import SAMPLES, STACKED, Objects, Path, Role, check_depth, label
+from ladle._data.schema import COUNTS, DATA, ENTRIES, INDICES, Field, Schema
+
+
+@dataclass
+class Block:
+    """`length` samples. Sample i has the rows `offsets[table][i]:offsets[table][i + 1]`."""
+
+    schema: Schema
+    length: int
+    columns: dict[Path, Any]
+    offsets: dict[Path, np.ndarray]
+
+    def ptr(self, table: Path) -> np.ndarray:
+        return np.arange(self.length + 1) if table == SAMPLES else self.offsets[table]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (*self.columns.values(), *self.offsets.values()))
+
+
+def block_of(batch: Any, first: int = 0) -> Block:
+    """A batch's columns, checked. Only text and references are copied.
+
+    `first` is the number that errors give to the batch's first sample.
+    """
+    maker = _Maker(first)
+    maker.add((), batch)
+    if not maker.lengths:
+        raise ValueError("a dataset needs at least one field")
+    (one, length), *others = maker.lengths.items()
+    for other, rows in others:
+        if rows != length:
+            raise ValueError(f"{label(one)} has {length} samples, but {label(other)} has {rows}")
+    schema = Schema(maker.fields, maker.containers, tuple(maker.nodes), tuple(maker.edges))
+    return Block(schema, length, maker.columns, {t: maker.offsets[t] for t in schema.tables})
+
+
+class _Maker:
+    def __init__(self, first: int) -> None:
+        self.first = first
+        self.fields: dict[Path, Field] = {}
+        self.containers: dict[Path, type] = {}
+        self.nodes: list[Path] = []
+        self.edges: list[Path] = []
+        self.columns: dict[Path, Any] = {}
+        self.offsets: dict[Path, np.ndarray] = {}
+        self.lengths: dict[Path, int] = {}
+
+    def add(self, path: Path, value: Any) -> None:
+        check_depth(path)
+        if isinstance(value, Record):
+            self._graphs(path, value)
+        elif (branches := tree.branches(value)) is not None:
+            self.containers[path] = tree.kind_of(value)
+            for key, branch in branches:
+                self.add((*path, key), branch)
+        elif isinstance(value, Ragged):
+            if value.ptr is None:
+                raise ValueError(f"{label(path)} needs offsets: Ragged(values, ptr)")
+            values = foreign.to_rows(value.values)
+            self.offsets[path] = checked_ptr(value.ptr, values.shape[0], label(path))
+            self.lengths[path] = len(value)
+            self._field(path, values, Role(path))
+        else:
+            self.lengths[path] = self._field(path, value, STACKED)
+
+    def _graphs(self, path: Path, graphs: Record) -> None:
+        if graphs._ptrs is None:
+            from ladle._data.collate import collate
+
+            graphs = collate([graphs], [self.first])
+        assert graphs._ptrs is not None
+
+        def inside(table: Path) -> Path:
+            return table if table == SAMPLES else (*path, *table)
+
+        self.containers[path], self.lengths[path] = type(graphs), len(graphs)
+        self.nodes += map(inside, graphs._layout.nodes)
+        self.edges += map(inside, graphs._layout.edges)
+        for table, ptr in graphs._ptrs.items():
+            self.offsets[inside(table)] = checked_ptr(ptr, graphs._counts[table], label(table))
+        self.offsets[SAMPLES] = np.arange(len(graphs) + 1)
+        for name, role in graphs._layout.roles.items():
+            role = role._replace(table=inside(role.table), into=tuple(map(inside, role.into)))
+            self._field((*path, *name), graphs._values[name], role)
+
+    def _field(self, path: Path, value: Any, role: Role) -> int:
+        """Add a field's columns, and return its row count."""
+        if foreign.is_sparse(value):
+            return self._sparse(path, foreign.to_csr(value), role)
+        if isinstance(value, Objects):
+            rows = np.fromiter(value, object, len(value))
+            self.fields[path] = Field("object", rows.dtype, (), role._replace(form="object"))
+            self.columns[path] = rows
+            return len(rows)
+        if isinstance(value, list) and (not value or isinstance(value[0], str | bytes)):
+            return self._text(path, value, role)
+        rows = value if foreign.is_lazy(value) else foreign.to_array(value)
+        if not rows.shape:
+            raise ValueError(f"{label(path)} is a single value, but needs one for each sample")
+        if role.axis:
+            rows = np.moveaxis(rows, role.axis, 0)
+        if role.into:
+            rows = self._local(path, rows, role)
+        elif role.table != SAMPLES:
+            rows = np.ascontiguousarray(rows)
+        self.fields[path] = Field("array", rows.dtype, rows.shape[1:], role)
+        self.columns[path] = rows
+        return len(rows)
+
+    def _local(self, path: Path, rows: np.ndarray, role: Role) -> np.ndarray:
+        rows = np.array(foreign.to_integers(rows, label(path)), order="C")
+        refs.shift(rows, role, self.offsets, -1)
+        ids = range(self.first, self.first + len(self.offsets[SAMPLES]))
+        refs.check(rows, role, self.offsets, path, ids)
+        return rows
+
+    def _text(self, path: Path, values: list[Any], role: Role) -> int:
+        kind = bytes if values and isinstance(values[0], bytes) else str
+        for place, value in enumerate(values):
+            if not isinstance(value, kind):
+                raise TypeError(f"sample {self.first + place}: {label(path)} is no {kind.__name__}")
+        if kind is str:
+            values = [value.encode(errors="surrogatepass") for value in values]
+        self.columns[path] = np.frombuffer(b"".join(values), np.uint8)
+        self.offsets[path] = ptr_from(list(map(len, values)))
+        self.fields[path] = Field("text" if kind is str else "bytes", np.dtype(np.uint8), (), role)
+        return len(values)
+
+    def _sparse(self, path: Path, matrix: Any, role: Role) -> int:
+        field = Field("sparse", matrix.dtype, () if role.into else matrix.shape[1:], role)
+        indptr = checked_ptr(matrix.indptr, len(matrix.indices), label(path))
+        entries, indices = (*path, ENTRIES), matrix.indices
+        if len(indices) and not 0 <= indices.min() <= indices.max() < matrix.shape[1]:
+            raise ValueError(f"{label(path)} has entries outside its {matrix.shape[1]} columns")
+        if role.table == SAMPLES:
+            self.offsets[entries] = indptr
+        else:
+            self.offsets[entries] = indptr[self.offsets[role.table]]
+            self.columns[*path, COUNTS] = np.diff(indptr)
+        if role.into:
+            indices = self._local(path, indices, Role(entries, into=role.into))
+        dtype = dict(field.columns(path))[*path, INDICES].dtype
+        self.columns[*path, INDICES] = np.ascontiguousarray(indices, dtype)
+        self.columns[*path, DATA] = np.ascontiguousarray(matrix.data)
+        self.fields[path] = field
+        return int(matrix.shape[0])

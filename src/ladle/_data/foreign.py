@@ -1,0 +1,128 @@
+"""Other libraries' arrays, recognised and taken in without importing those libraries."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+
+def is_a(value: Any, module: str, name: str) -> bool:
+    """`isinstance`, for a class that the program may never have imported."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def is_tensor(value: Any) -> bool:
+    return is_a(value, "torch", "Tensor")
+
+
+def is_sparse(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return False
+    if is_tensor(value):
+        return bool(value.layout != sys.modules["torch"].strided)
+    return is_a(value, "scipy.sparse", "sparray") or is_a(value, "scipy.sparse", "spmatrix")
+
+
+def to_array(value: Any) -> np.ndarray:
+    """A NumPy array, not copied if that can be helped. Python floats become float32."""
+    if type(value) is np.ndarray and not value.dtype.hasobject:
+        return value
+    if is_tensor(value):
+        if is_a(value, "torch_geometric", "Index") or is_a(value, "torch_geometric", "EdgeIndex"):
+            value = value.as_tensor()
+        try:
+            return value.numpy(force=True)
+        except TypeError as error:
+            raise TypeError(f"NumPy has no {value.dtype}; cast the tensor first") from error
+    array = np.asarray(value)
+    if array.dtype.kind in "OT" and all(isinstance(item, str) for item in array.flat):
+        return np.array(array.tolist(), dtype=str)
+    if array.dtype.hasobject:
+        raise TypeError(
+            f"cannot batch this {type(value).__name__}; use arrays, numbers of at most 64 bits, "
+            "strings or graphs, or dicts, tuples and lists of them"
+        )
+    if array.dtype == np.float64 and _holds_python_numbers(value):
+        return array.astype(np.float32)
+    return array
+
+
+def _holds_python_numbers(value: Any) -> bool:
+    while isinstance(value, list | tuple):
+        if not value:
+            return True
+        value = value[0]
+    return type(value) in (float, int, bool)
+
+
+def to_integers(value: Any, name: str) -> np.ndarray:
+    array = to_array(value)
+    if array.dtype.kind not in "iu" and array.size:
+        raise TypeError(f"{name} must be integers, not {array.dtype}")
+    return array.astype(np.int64, copy=False)
+
+
+def to_csr(value: Any) -> Any:
+    """A SciPy or torch sparse matrix, or one sparse row, as a SciPy CSR array."""
+    from scipy import sparse
+
+    if is_tensor(value):
+        value = value.detach().cpu().to_sparse_coo().coalesce()
+        if value.dense_dim() or value.ndim > 2:
+            raise TypeError("a sparse tensor must be a matrix of numbers")
+        value = sparse.coo_array((value.values().numpy(), value.indices().numpy()), value.shape)
+    if value.ndim == 1:
+        value = value.reshape(1, -1)
+    return value if type(value) is sparse.csr_array else sparse.csr_array(value)
+
+
+def to_rows(value: Any) -> Any:
+    """An array or, for what is sparse, a CSR array."""
+    return to_csr(value) if is_sparse(value) else to_array(value)
+
+
+def is_lazy(value: Any) -> bool:
+    """Whether an array stays in its file, to be read by slices or rising row numbers."""
+    return is_a(value, "h5py", "Dataset") or getattr(value, "_stays_on_disk", False)
+
+
+def count(value: Any) -> int:
+    """`len`, which SciPy's sparse arrays refuse."""
+    return int(value.shape[0]) if is_sparse(value) else len(value)
+
+
+def equal(one: Any, other: Any) -> bool:
+    """Whether two fields have the same values, whichever libraries hold them."""
+    if one is None or other is None or isinstance(one, str | bytes):
+        return type(one) is type(other) and one == other
+    if is_sparse(one) or is_sparse(other):
+        if not (is_sparse(one) and is_sparse(other)):
+            return False
+        one, other = to_csr(one), to_csr(other)
+        return one.shape == other.shape and not (one != other).nnz
+    try:
+        one, other = to_array(one), to_array(other)
+    except (TypeError, ValueError):
+        return bool(one == other)
+    return np.array_equal(one, other, equal_nan=one.dtype.kind == other.dtype.kind == "f")
+
+
+def arange(count: int, like: Any) -> Any:
+    """0..count-1 in the library, and on the device, of the array `like`."""
+    if is_tensor(like):
+        return sys.modules["torch"].arange(count, device=like.device)
+    if is_a(like, "paddle", "Tensor"):
+        return sys.modules["paddle"].arange(count).to(like.place)
+    return like.__array_namespace__().arange(count)
+
+
+def row_owners(ptr: Any, rows: int) -> Any:
+    """For each row, the number of the run that it lies in, in the library of `ptr`."""
+    numbers, sizes = arange(len(ptr) - 1, ptr), ptr[1:] - ptr[:-1]
+    if isinstance(ptr, np.ndarray):
+        return np.repeat(numbers, sizes)
+    if is_tensor(ptr):
+        return numbers.repeat_interleave(sizes, output_size=rows)
+    if is_a(ptr, "paddle", "Tensor"):
+        return numbers.repeat_interleave(sizes)
+    return numbers.repeat(sizes, total_repeat_length=rows)

@@ -1,0 +1,148 @@
+"""Joining one field's values from many samples, with errors that name the sample."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ladle._data import foreign, refs
+from ladle._data.ragged import ptr_from
+from ladle._data.record import Record
+from ladle._data.roles import FACTS, SAMPLES, STACKED, Layout, Objects, Path, Role, label
+
+R = TypeVar("R", bound=Record)
+Ids = Sequence[int]
+_PYTHON_NUMBERS = {float: np.float32, int: np.int64, bool: np.bool_}
+
+
+def require_same(traits: Sequence[Any], what: str, ids: Ids, remedy: str = "") -> None:
+    if traits.count(traits[0]) != len(traits):
+        odd = next(i for i, trait in enumerate(traits) if trait != traits[0])
+        raise ValueError(
+            f"sample {ids[odd]} has {traits[odd]} for {what}, but sample {ids[0]} has "
+            f"{traits[0]}; {remedy or 'make them agree'}"
+        )
+
+
+def require_same_keys(keys: Sequence[Any], path: Path, ids: Ids) -> None:
+    for place, own in enumerate(keys):
+        if own != keys[0]:
+            key = min(set(own) ^ set(keys[0]), key=str)
+            has, lacks = (place, 0) if key in own else (0, place)
+            name = label((*path, *key) if isinstance(key, tuple) else (*path, key))
+            raise ValueError(
+                f"sample {ids[has]} has the field {name} and sample {ids[lacks]} does not; "
+                "give every sample the same fields"
+            )
+
+
+@contextmanager
+def blaming(path: Path, sample: Callable[[], int]) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"sample {sample()}, {label(path)}: {error}") from error
+
+
+def to_arrays(
+    values: Sequence[Any], path: Path, ids: Ids, convert: Callable[[Any], Any] = foreign.to_array
+) -> list[Any]:
+    """Each value as an array, all of one dtype."""
+    arrays: list[Any] = []
+    with blaming(path, lambda: ids[len(arrays)]):
+        for value in values:
+            arrays.append(convert(value))
+    dtypes = [array.dtype for array in arrays]
+    if dtypes[0].kind in "US":
+        dtypes = [dtype.type.__name__ for dtype in dtypes]
+    require_same(dtypes, f"the dtype of {label(path)}", ids)
+    return arrays
+
+
+def stack(values: Sequence[Any], path: Path, ids: Ids) -> Any:
+    """One value a sample: text as a list, the rest as an array with one more axis."""
+    kinds = set(map(type, values))
+    for text in (str, bytes):
+        if any(issubclass(kind, text) for kind in kinds):
+            names = [text.__name__ if isinstance(v, text) else type(v).__name__ for v in values]
+            require_same(names, f"the type of {label(path)}", ids)
+            return list(values)
+    if len(kinds) == 1 and (dtype := _PYTHON_NUMBERS.get(kinds.pop())):
+        try:
+            return np.array(values, dtype)
+        except OverflowError:
+            odd = next(i for i, value in enumerate(values) if not -(2**63) <= value < 2**63)
+            raise ValueError(f"sample {ids[odd]}: {label(path)} does not fit int64") from None
+    arrays = to_arrays(values, path, ids)
+    remedy = "wrap a field of varying length in ladle.Ragged"
+    require_same([array.shape for array in arrays], f"the shape of {label(path)}", ids, remedy)
+    return np.array(arrays)
+
+
+def concatenate(values: Sequence[Any], axis: int, path: Path, ids: Ids) -> np.ndarray:
+    arrays = to_arrays(values, path, ids)
+    try:
+        return np.concatenate(arrays, axis)
+    except ValueError:
+        rest = [np.moveaxis(array, axis, 0).shape[1:] if array.ndim else None for array in arrays]
+        require_same(rest, f"the shape of a row of {label(path)}", ids)
+        raise
+
+
+def join_sparse(values: Sequence[Any], diagonal: bool, path: Path, ids: Ids) -> Any:
+    from scipy import sparse
+
+    blocks = to_arrays(values, path, ids, foreign.to_csr)
+    widths = [block.shape[1] for block in blocks]
+    if not diagonal:
+        require_same(widths, f"the width of {label(path)}", ids)
+        return sparse.vstack(blocks, format="csr")
+    starts = ptr_from(widths)
+    indices = [block.indices + start for block, start in zip(blocks, starts, strict=False)]
+    indptr = ptr_from(np.concatenate([np.diff(block.indptr) for block in blocks]))
+    parts = np.concatenate([block.data for block in blocks]), np.concatenate(indices), indptr
+    return sparse.csr_array(parts, shape=(len(indptr) - 1, int(starts[-1])))
+
+
+class Joiner:
+    """Collects graphs' tables and fields, and makes one batch of them."""
+
+    def __init__(self, ids: Ids) -> None:
+        self.ids = ids
+        self.ptrs: dict[Path, np.ndarray] = {SAMPLES: np.arange(len(ids) + 1)}
+        self._roles: dict[Path, Role] = {}
+        self._values: dict[Path, Any] = {}
+
+    def add(
+        self, path: Path, role: Role, values: Sequence[Any], ids: Ids, facts: Any = None
+    ) -> None:
+        """`values` are those of the samples `ids`; the others have no rows of this field."""
+        if role.stacked and len(ids) != len(self.ids):
+            lacking = next(i for i in self.ids if i not in set(ids))
+            require_same_keys([{path}, set()], (), [ids[0], lacking])
+        if role.form == "object":
+            joined: Any = Objects(values)
+        elif foreign.is_sparse(values[0]):
+            joined = join_sparse(values, bool(role.into), path, ids)
+        else:
+            joined = stack(values, path, ids) if role.stacked else None
+            joined = concatenate(values, role.axis, path, ids) if joined is None else joined
+            if role.into:
+                with blaming(path, lambda: ids[0]):
+                    joined = foreign.to_integers(joined, "references")
+                rows = np.moveaxis(joined, role.axis, 0)
+                refs.check(rows, role, self.ptrs, path, self.ids)
+                refs.shift(rows, role, self.ptrs, 1)
+        self._roles[path], self._values[path] = role, joined
+        if facts is not None:
+            facts = np.array(facts, np.uint8)
+            refs.check_facts(joined, facts, self.ptrs[role.table], path, self.ids)
+            self._roles[*path, FACTS], self._values[*path, FACTS] = STACKED, facts
+
+    def finish(self, cls: type[R], nodes: Sequence[Path], edges: Sequence[Path]) -> R:
+        counts = {table: int(ptr[-1]) for table, ptr in self.ptrs.items()}
+        del self.ptrs[SAMPLES]
+        layout = Layout(self._roles, tuple(nodes), tuple(edges))
+        return cls._of(layout, self._values, counts, self.ptrs)

@@ -1,0 +1,77 @@
+"""References: checking them, and moving them between a sample's numbering and a batch's."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from ladle._data.roles import BY_COL, BY_ROW, UNDIRECTED, Path, Role, label
+
+Ptrs = Mapping[Path, np.ndarray]
+
+
+def _sides(rows: np.ndarray, role: Role) -> Iterator[tuple[np.ndarray, Path]]:
+    """Views of the values, rows first, each with the table that it points into."""
+    if len(role.into) == 1:
+        yield rows, role.into[0]
+    else:
+        yield from zip(rows.T, role.into, strict=True)
+
+
+def shift(rows: np.ndarray, role: Role, ptrs: Ptrs, sign: int) -> None:
+    """In place, add (1) or subtract (-1) the rows of the earlier samples."""
+    sizes = np.diff(ptrs[role.table])
+    if len(sizes) > 1:
+        for side, target in _sides(rows, role):
+            across = side.T
+            across += np.repeat(sign * ptrs[target][:-1], sizes)
+
+
+def check(rows: np.ndarray, role: Role, ptrs: Ptrs, path: Path, ids: Sequence[int]) -> None:
+    """Raise if a value in a sample's own numbering points outside that sample."""
+    if not rows.size:
+        return
+    ptr = ptrs[role.table]
+    filled = np.flatnonzero(np.diff(ptr))
+    for side, target in _sides(rows, role):
+        # Seen as unsigned, a negative value is too large as well.
+        worst = np.maximum.reduceat(side.view(np.uint64), ptr[filled]).reshape(len(filled), -1)
+        worst, limits = worst.max(axis=1), np.diff(ptrs[target])[filled]
+        for bad in np.flatnonzero(worst >= limits.view(np.uint64))[:1]:
+            raise ValueError(
+                f"sample {ids[filled[bad]]}: {label(path)} points at row "
+                f"{worst.view(np.int64)[bad]} of {label(target)}, which has {limits[bad]} rows "
+                "there; number each sample's rows from 0, and check its num_nodes"
+            )
+
+
+def check_facts(
+    values: np.ndarray, facts: np.ndarray, ptr: np.ndarray, path: Path, ids: Sequence[int]
+) -> None:
+    """Raise if a batch's references are not as sorted, or as undirected, as was declared."""
+    owners = np.repeat(np.arange(len(facts)), np.diff(ptr))
+    for fact, claim in [(BY_ROW, "sorted"), (BY_COL, "sorted"), (UNDIRECTED, "undirected")]:
+        chosen = (facts & fact).astype(bool)[owners]
+        if not chosen.any():
+            continue
+        lanes = values.reshape(-1, len(owners))[:, chosen]
+        if fact == UNDIRECTED:
+            forward, backward = lanes[:, np.lexsort(lanes)], lanes[:, np.lexsort(lanes[::-1])]
+            wrong = (forward != backward[::-1]).any(axis=0)
+        else:
+            wrong = np.diff(lanes[int(fact == BY_COL)]) < 0
+        for row in np.flatnonzero(wrong)[:1]:
+            raise ValueError(
+                f"sample {ids[owners[chosen][row]]}: {label(path)} is declared {claim} but is "
+                "not; correct the values or drop the declaration"
+            )
+
+
+def ptr_of(values: np.ndarray, target: np.ndarray, path: Path) -> np.ndarray:
+    """Offsets for a batch's references, found from the samples that they point into."""
+    first = values.reshape(-1, values.shape[-1])[0] if values.size else np.empty(0, np.int64)
+    owners = np.searchsorted(target, first, side="right") - 1
+    if (np.diff(owners) < 0).any():
+        raise ValueError(f"the new {label(path)} must keep each graph's entries together, in order")
+    if len(owners) and not 0 <= owners[0] <= owners[-1] < len(target) - 1:
+        raise ValueError(f"the new {label(path)} points outside the batch")
+    return np.searchsorted(owners, np.arange(len(target)))

@@ -1,0 +1,159 @@
+"""Bringing blocks that were made apart under one schema."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from ladle._data.block import Block
+from ladle._data.ragged import ptr_from
+from ladle._data.roles import FACTS, SAMPLES, Path, label, own_table
+from ladle._data.schema import Field, Schema
+
+
+def unify(blocks: Sequence[Block]) -> list[Block]:
+    """The blocks with one schema, sharing their columns. Raises if their fields disagree."""
+    if all(block.schema == blocks[0].schema for block in blocks):
+        return list(blocks)
+    nodes = tuple(dict.fromkeys(table for block in blocks for table in block.schema.nodes))
+    edges = tuple(dict.fromkeys(table for block in blocks for table in block.schema.edges))
+    fields = {}
+    for path in dict.fromkeys(path for block in blocks for path in block.schema.fields):
+        # The first block that could have a field decides whether it belongs.
+        due = (b.schema for b in blocks if not _may_lack(b.schema, path, edges + nodes))
+        if (first := next(due, None)) and path not in first.fields:
+            continue
+        fields[path] = _widest(path, [block for block in blocks if path in block.schema.fields])
+        if fields[path].role.inferred:
+            fields[path] = _shared_tables(path, fields[path], blocks)
+    schema = Schema(fields, blocks[0].schema.containers, nodes, edges)
+    firsts = itertools.accumulate((block.length for block in blocks), initial=0)
+    return [conform(block, schema, first) for block, first in zip(blocks, firsts, strict=False)]
+
+
+def _may_lack(schema: Schema, path: Path, types: tuple[Path, ...]) -> bool:
+    """Facts may go unstated, and the fields of a type are absent with it."""
+    owner = next((table for table in types if path[: len(table)] == table), None)
+    return path[-1:] == (FACTS,) or owner not in (None, *schema.nodes, *schema.edges)
+
+
+def _widest(path: Path, blocks: list[Block]) -> Field:
+    first, *others = (block.schema.fields[path] for block in blocks)
+    if first.dtype.kind in "US":
+        dtypes = [field.dtype for field in (first, *others) if field.dtype.kind == first.dtype.kind]
+        return first._replace(dtype=np.result_type(*dtypes))
+    return first
+
+
+def _tables(field: Field) -> tuple[Path, Path, Path] | tuple[Path]:
+    table, into = field.role.table, field.role.into
+    return (table, into[0], into[-1]) if into else (table,)
+
+
+def _ptr(block: Block, table: Path) -> np.ndarray:
+    known = table == SAMPLES or table in block.offsets
+    return block.ptr(table) if known else np.zeros(block.length + 1, np.int64)
+
+
+def _shared_tables(path: Path, field: Field, blocks: Sequence[Block]) -> Field:
+    """Of the tables that blocks inferred for a field, those that suit them all, or its own."""
+    seen = [block.schema.fields.get(path) for block in blocks]
+    if any(own and len(_tables(own)) != len(_tables(field)) for own in seen):
+        return field
+    chosen: list[Path] = []
+    for slot in range(len(_tables(field))):
+        found = [_tables(own)[slot] if own else ("#none",) for own in seen]
+        suitable = (
+            table
+            for table in dict.fromkeys(found)
+            if table != ("#none",)
+            and all(
+                np.array_equal(_ptr(b, table), _ptr(b, t))
+                for b, t in zip(blocks, found, strict=True)
+            )
+        )
+        twin = slot == 2 and all(len(own.role.into) == 1 for own in seen if own)
+        chosen.append(chosen[1] if twin else next(suitable, own_table(path, slot)))
+    role = field.role._replace(table=chosen[0], into=tuple(dict.fromkeys(chosen[1:])))
+    return field._replace(role=role)
+
+
+def _shape_of(kind: type | None) -> object:
+    # A named tuple that was read back from a store is another class with the same fields.
+    return getattr(kind, "_fields", kind)
+
+
+def conform(block: Block, schema: Schema, first: int = 0) -> Block:
+    """The block under `schema`, which may have node and edge types that the block lacks.
+
+    Raises if a field disagrees. `first` is the number that errors give to the block's first sample.
+    """
+    own = block.schema
+    if own == schema:
+        return Block(schema, block.length, block.columns, block.offsets)
+
+    def differs(what: str, found: object, expected: object) -> ValueError:
+        return ValueError(
+            f"sample {first} has {found} for {what}, but other samples have {expected}; "
+            "give every sample the same fields, dtypes and shapes"
+        )
+
+    for path in {*own.containers, *schema.containers}:
+        kinds = own.containers.get(path), schema.containers.get(path)
+        if _shape_of(kinds[0]) != _shape_of(kinds[1]):
+            raise differs(
+                label(path), *(kind.__name__ if kind else "no container" for kind in kinds)
+            )
+    all_types = schema.edges + schema.nodes
+    for table in {*own.nodes, *own.edges}.difference(all_types):
+        raise differs(f"the type {label(table)}", "rows", "no such type")
+    for path in own.fields.keys() - schema.fields.keys():
+        raise differs(label(path), own.fields[path], "no such field")
+
+    columns, offsets = dict(block.columns), {table: _ptr(block, table) for table in all_types}
+    for path, field in schema.fields.items():
+        found = own.fields.get(path)
+        if found is None:
+            needs_rows = field.role.table == SAMPLES and path[-1:] != (FACTS,)
+            if needs_rows or not _may_lack(own, path, all_types):
+                raise differs(label(path), "nothing", field)
+            for name, column in field.columns(path):
+                rows = block.length if column.table == SAMPLES else 0
+                columns[name] = np.zeros((rows, *column.shape), column.dtype)
+            continue
+        expected, tables = field, _tables(field)
+        if field.role.inferred or found.role.inferred:
+            moved = len(tables) == len(_tables(found)) and all(
+                np.array_equal(
+                    block.ptr(new) if new == SAMPLES else offsets.setdefault(new, _ptr(block, old)),
+                    _ptr(block, old),
+                )
+                for new, old in zip(tables, _tables(found), strict=True)
+            )
+            if moved:
+                role = field.role._replace(table=found.role.table, into=found.role.into)
+                expected = field._replace(role=role._replace(inferred=found.role.inferred))
+        if found.dtype.kind == field.dtype.kind in "US" and found.dtype < field.dtype:
+            columns[path], found = (
+                columns[path].astype(field.dtype),
+                found._replace(dtype=field.dtype),
+            )
+        if found != expected:
+            raise differs(label(path), found, field)
+    offsets = {t: offsets[t] if t in offsets else _ptr(block, t) for t in schema.tables}
+    return Block(schema, block.length, columns, offsets)
+
+
+def merge(blocks: list[Block]) -> Block:
+    """One block from several. It empties `blocks` column by column, to keep the peak low."""
+    blocks[:] = unify(blocks)
+    schema = blocks[0].schema
+    columns = {
+        name: np.concatenate([block.columns.pop(name) for block in blocks], dtype=column.dtype)
+        for name, column in schema.columns.items()
+    }
+    offsets = {
+        table: ptr_from(np.concatenate([np.diff(block.offsets.pop(table)) for block in blocks]))
+        for table in schema.tables
+    }
+    return Block(schema, sum(block.length for block in blocks), columns, offsets)
