@@ -25,7 +25,7 @@ def read(path: Paths, format: str | None = None, **options: Any) -> Source:
     The format is told from the name and the first bytes unless `format` names it. Each format has
     its own `options`; a wrong one raises an error that lists them.
     """
-    paths, chosen = _resolve(path, format, options)
+    paths, chosen = resolve(path, format, options)
     return _read(paths, chosen, options)
 
 
@@ -34,7 +34,7 @@ def stream(path: Paths, format: str | None = None, **options: Any) -> Iterator[S
 
     A format that cannot be streamed gives a single one. Each piece has the whole's `classes`.
     """
-    paths, chosen = _resolve(path, format, options)
+    paths, chosen = resolve(path, format, options)
     if chosen.stream is None:
         return iter([_read(paths, chosen, options)])
     return (
@@ -56,7 +56,7 @@ def formats() -> dict[str, Format]:
 
 
 def _read(paths: list[Path], format: Format, options: dict[str, Any]) -> Source:
-    parts = list(_call(format.read, format, paths, options))
+    parts = _call(format.read, format, paths, options)
     if len(parts) == 1:
         return parts[0]
     try:
@@ -67,11 +67,12 @@ def _read(paths: list[Path], format: Format, options: dict[str, Any]) -> Source:
 
 def _call(
     reader: Callable[..., Any], format: Format, paths: list[Path], options: dict[str, Any]
-) -> Iterator[Any]:
-    return (reader(what, **options) for what in ([paths] if format.together else paths))
+) -> list[Any]:
+    return [reader(what, **options) for what in ([paths] if format.together else paths)]
 
 
-def _resolve(path: Paths, name: str | None, options: dict[str, Any]) -> tuple[list[Path], Format]:
+def resolve(path: Paths, name: str | None, options: dict[str, Any]) -> tuple[list[Path], Format]:
+    """The files and their format, once it is known to have these options."""
     paths = existing(path)
     format = _detect_all(paths) if name is None else _named(name)
     _check_options(format, options, paths[0])

@@ -1,0 +1,25 @@
+"""A vector that is filled piece by piece, when its length is unknown or not to be trusted."""
+
+import numpy as np
+
+
+class Growing:
+    """Spare room is never touched, so it takes no memory. The type widens as pieces need."""
+
+    def __init__(self) -> None:
+        self._room: np.ndarray = np.empty(0, bool)
+        self._used = 0
+
+    def extend(self, piece: np.ndarray) -> None:
+        end = self._used + len(piece)
+        dtype = np.promote_types(self._room.dtype, piece.dtype)
+        if end > len(self._room) or dtype != self._room.dtype:
+            room = np.empty(max(end, 2 * self._used), dtype)
+            room[: self._used] = self._room[: self._used]
+            self._room = room
+        self._room[self._used : end] = piece
+        self._used = end
+
+    def finish(self) -> np.ndarray:
+        self._room.resize(self._used, refcheck=False)
+        return self._room

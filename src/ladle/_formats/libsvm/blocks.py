@@ -1,0 +1,151 @@
+"""Parses a LibSVM file block by block on every core, and words what is wrong with a line."""
+
+import codecs
+import itertools
+import os
+import re
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ladle import _kernels
+from ladle._formats import files
+from ladle._formats.casting import narrow
+from ladle._formats.libsvm.rows import Rows
+
+_BLOCK_BYTES = 2 << 20
+# Past this, one thread cannot read and join as fast as the others parse.
+_MAX_THREADS = 12
+_WORD = re.compile(rb"[^\s#]*")
+_WEIGHT_HINT = "; if lines start with label:weight, pass weighted=True"
+
+
+@dataclass
+class Block:
+    """Rows, and for each what is needed to point at it in a message."""
+
+    rows: Rows
+    lines: np.ndarray
+    has_qid: np.ndarray
+    bare: np.ndarray
+    line_count: int
+
+
+class _Fault(Exception):
+    """The text of a block, a position in it, and what is wrong there."""
+
+
+def parse(path: Path, dtype: np.dtype, weighted: bool, skip_rows: int) -> Iterator[Block]:
+    """The file's blocks in order, at least one, with lines counted from the top of the file."""
+    first = skip_rows + 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    threads = min(cores or 1, _MAX_THREADS)
+    with files.open_binary(path) as file, ThreadPoolExecutor(threads) as pool:
+        for _ in itertools.islice(file, skip_rows):
+            pass
+        rest = iter(lambda: file.read(_BLOCK_BYTES) + file.readline(), b"")
+        texts = itertools.chain([next(rest, b"").removeprefix(codecs.BOM_UTF8)], rest)
+        jobs = (pool.submit(_parse, text, dtype, weighted) for text in texts)
+        running: deque[Future[Block]] = deque(itertools.islice(jobs, threads + 1))
+        while running:
+            running.extend(itertools.islice(jobs, 1))
+            try:
+                block = running.popleft().result()
+            except _Fault as fault:
+                raise ValueError(_message(path, first, *fault.args)) from None
+            block.lines += first
+            first += block.line_count
+            yield block
+
+
+def _parse(text: bytes, dtype: np.dtype, weighted: bool) -> Block:
+    kernel = _kernels.libsvm
+    if not text.endswith(b"\n"):
+        text += b"\n"
+    view = np.frombuffer(text, np.uint8)
+    ends, colons, commas = kernel.count(view)
+    table = np.empty((ends, 6), np.int64)
+    indices, integers = np.empty(colons, np.int32), np.empty(ends + commas, np.int64)
+    numbers = np.empty(colons + len(integers) + ends)
+    hard = np.empty((len(numbers) + 1, 3), np.int64)
+    hard[0, 0] = 0
+    fault, at, count, line_count, whole = kernel.parse(
+        view, weighted, table, indices, numbers, integers, hard
+    )
+    for slot, start, end in hard[1 : hard[0, 0] + 1].tolist():
+        try:
+            numbers[slot] = float(text[start:end])
+        except ValueError:
+            raise _Fault(text, start, _not_a_number(text[start:end], slot >= colons)) from None
+    if fault != kernel.DONE:
+        raise _Fault(text, at, _explain(text, at, fault, weighted))
+
+    table = table[:count]
+    entry_ends, label_ends = table[:, kernel.ENTRY_END], table[:, kernel.LABEL_END]
+    entries, labels = (entry_ends[-1], label_ends[-1]) if count else (0, 0)
+    values, misfit = narrow(numbers[:entries], dtype)
+    if dtype.kind != "f" and (inexact := np.abs(numbers[:entries]) >= 2.0**53).any():
+        misfit = int(inexact.argmax())
+    if misfit is not None:
+        line = table[np.searchsorted(entry_ends, misfit, "right"), kernel.LINE]
+        at = sum(map(len, text.splitlines(keepends=True)[:line]))
+        raise _Fault(text, at, f"{numbers[misfit]} cannot be read as {dtype}; pass dtype='float64'")
+    has_qid = table[:, kernel.HAS_QID] != 0
+    rows = Rows(
+        sizes=np.diff(entry_ends, prepend=0).astype(np.int32),
+        indices=indices[:entries],
+        values=values,
+        label_counts=np.diff(label_ends, prepend=0).astype(np.int32),
+        labels=(integers if whole else numbers[colons:])[:labels].copy(),
+        qids=table[has_qid, kernel.QID],
+        weights=numbers[colons + len(integers) :][: count * weighted].copy(),
+    )
+    return Block(rows, table[:, kernel.LINE], has_qid, table[:, kernel.BARE] != 0, line_count)
+
+
+def _show(word: bytes) -> str:
+    return repr(word[:40].decode(errors="replace") + "..." * (len(word) > 40))
+
+
+def _not_a_number(word: bytes, is_label: bool) -> str:
+    if b"\0" in word:
+        return "this is not plain text; save the file as UTF-8"
+    if not word:
+        return "a label is empty" if is_label else "a value is missing after its colon"
+    if is_label:
+        return f"the label {_show(word)} is not a number"
+    hint = "; write decimal points, and separate pairs by spaces" if b"," in word else ""
+    return f"the value {_show(word)} is not a number{hint}"
+
+
+def _explain(text: bytes, at: int, fault: int, weighted: bool) -> str:
+    kernel = _kernels.libsvm
+    word = _WORD.match(text, at)[0]  # type: ignore[index]
+    what = {
+        kernel.NO_PAIR: "has a negative index"
+        if re.match(rb"-\d+:", word)
+        else "is not an index:value pair",
+        kernel.BAD_INDEX: f"has an index above the limit of {kernel.MAX_INDEX:,}",
+        kernel.UNSORTED: "is out of order: the indices of a line must rise, without repeats",
+        kernel.BAD_QID: "is not a qid: that takes an integer",
+        kernel.NO_WEIGHT: "is not label:weight, as weighted=True says it is",
+    }[fault]
+    opening = _WORD.match(text, _line_start(text, at))[0]  # type: ignore[index]
+    maybe_weighted = not weighted and b":" in opening and not opening.startswith(b"q")
+    return f"{_show(word)} {what}{_WEIGHT_HINT * maybe_weighted}"
+
+
+def _line_start(text: bytes, at: int) -> int:
+    return max(text.rfind(b"\n", 0, at), text.rfind(b"\r", 0, at)) + 1
+
+
+def _message(path: Path, first: int, text: bytes, at: int, what: str) -> str:
+    start = _line_start(text, at)
+    line = first + len(text[:start].splitlines())
+    is_heading = line <= 10 and b":" not in text[:start]
+    hint = f"; if the data starts below this line, pass skip_rows={line}" if is_heading else ""
+    return f"{path}, line {line}: {what}{hint}"

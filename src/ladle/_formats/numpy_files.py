@@ -1,0 +1,178 @@
+"""NumPy's `.npy`, which is mapped, and `.npz`, SciPy's sparse one included. Never unpickles."""
+
+import contextlib
+import math
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import DTypeLike
+
+from ladle._data.source import Source
+from ladle._formats import casting, files, named
+from ladle._formats.format import Format, Match
+
+_SPARSE_KEYS = {"format", "shape", "data"}
+
+
+def _match(path: Path) -> Match:
+    if not path.is_file():
+        return Match.NO
+    is_numpy = path.suffix.lower() in (".npy", ".npz") or _is_npy(path)
+    return Match.CERTAIN if is_numpy else Match.NO
+
+
+def read(
+    paths: list[Path],
+    *,
+    fields: Any = None,
+    label_path: Any = None,
+    dtype: DTypeLike | None = None,
+    labels: str | None = None,
+) -> Source:
+    label_paths = [] if label_path is None else files.existing(label_path)
+    if label_paths and len(label_paths) != len(paths):
+        raise ValueError(f"label_path needs as many files as there are data files: {len(paths)}")
+    parts = []
+    for number, path in enumerate(paths):
+        found = _open(path)
+        if label_paths:
+            found["y"] = _labels(path, found, label_paths[number])
+        parts.append((path, found))
+    pieces, notes = named.choose(parts, fields)
+    if dtype is not None:
+        for piece in pieces:
+            piece.columns["x"] = _cast(piece.path, piece.columns, casting.number_type(dtype))
+    return named.assemble(pieces, labels, notes)
+
+
+class _Member:
+    """An array of an archive, which is unpacked only if it is chosen."""
+
+    def __init__(self, path: Path, name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.path, self.name, self.shape, self.dtype = path, name, shape, dtype
+
+    def load(self) -> np.ndarray:
+        with _naming(self.path), np.load(self.path, allow_pickle=False) as archive:
+            _refuse_objects(self.dtype, f"the array {self.name!r}")
+            return _native(archive[self.name])
+
+
+def _open(path: Path) -> dict[str, Any]:
+    """The arrays of a file by name. That of a file with a single one is `x`."""
+    with _naming(path):
+        if _is_npy(path):
+            array = _map(path)
+            if array.dtype.names:
+                return {name: _native(array[name]) for name in array.dtype.names}
+            return {"x": _native(array)}
+        if not zipfile.is_zipfile(path):
+            raise ValueError(
+                "it is not an .npy or .npz file, or is cut off; save or fetch it again"
+            )
+        members = {}
+        with zipfile.ZipFile(path) as archive:
+            for entry in archive.infolist():
+                if (name := entry.filename.removesuffix(".npy")) != entry.filename:
+                    with archive.open(entry) as file:
+                        members[name] = _Member(path, name, *_header(file, entry.file_size))
+        if members.keys() >= _SPARSE_KEYS and members["format"].shape == ():
+            return {"x": _sparse(path)}
+        return {"x": members["arr_0"]} if list(members) == ["arr_0"] else members
+
+
+@contextlib.contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    damaged = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, tokenize.TokenError)
+    try:
+        yield
+    except (ValueError, RuntimeError) as error:
+        raise ValueError(f"{path}: {error}") from None
+    except (*damaged, OSError) as error:
+        if isinstance(error, PermissionError):
+            raise
+        raise ValueError(f"{path} is damaged ({error}); save or fetch it again") from None
+
+
+def _is_npy(path: Path) -> bool:
+    return files.head(path, len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX
+
+
+def _map(path: Path) -> np.ndarray:
+    if files.suffix(path) != path.suffix.lower():
+        raise ValueError("a compressed .npy file cannot be mapped; decompress it first")
+    with path.open("rb") as file:
+        _refuse_objects(_header(file, path.stat().st_size)[1], "it")
+    return np.load(path, mmap_mode="r", allow_pickle=False)
+
+
+def _header(file: IO[bytes], size: int) -> tuple[tuple[int, ...], np.dtype]:
+    """The shape and type, once a file of `size` bytes is known to hold them."""
+    old = npy.read_magic(file) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+    claimed, held = math.prod(shape) * dtype.itemsize, size - file.tell()
+    if claimed > held and not dtype.hasobject:
+        raise ValueError(
+            f"it is cut off: a header claims {dtype} {shape}, or {claimed:,} bytes, "
+            f"but {held:,} follow; save or fetch it again"
+        )
+    return shape, dtype
+
+
+def _refuse_objects(dtype: np.dtype, subject: str) -> None:
+    if dtype.hasobject:
+        raise ValueError(
+            f"{subject} holds pickled Python objects, and loading them could run code; save it "
+            "with a number or string dtype, or leave it out with fields=[...]"
+        )
+
+
+def _native(array: np.ndarray) -> np.ndarray:
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def _sparse(path: Path) -> Any:
+    from scipy import sparse
+
+    matrix = sparse.load_npz(path)
+    if matrix.ndim != 2:
+        raise ValueError(f"a sparse array needs two dimensions, and this one is {matrix.shape}")
+    # SciPy converts between layouts without bounds checks.
+    if hasattr(matrix, "check_format"):
+        matrix.check_format(full_check=True)
+    return sparse.csr_array(matrix)
+
+
+def _cast(path: Path, found: dict[str, Any], dtype: np.dtype) -> Any:
+    if "x" not in found or found["x"].dtype.kind not in "biuf":
+        raise ValueError(f"dtype= converts the numbers of a field x, but {path} gives none")
+    x = found["x"]
+    if x.dtype == dtype:
+        return x
+    numbers = x if isinstance(x, np.ndarray) else x.data
+    values, misfit = casting.narrow(np.asarray(numbers), dtype)
+    if misfit is not None:
+        raise ValueError(f"{path}: {numbers.flat[misfit]} cannot be read as {dtype}; drop dtype=")
+    return values if numbers is x else type(x)((values, x.indices, x.indptr), x.shape)
+
+
+def _labels(path: Path, found: dict[str, Any], label_path: Path) -> Any:
+    targets = list(_open(label_path).values())
+    if "y" in found:
+        raise ValueError(f"{path} has an array y already; leave out label_path")
+    if len(targets) != 1 or not targets[0].shape:
+        raise ValueError(f"{label_path} must hold a single array, with a row for each sample")
+    if "x" in found and found["x"].shape[:1] != targets[0].shape[:1]:
+        raise ValueError(
+            f"{path} has the shape {found['x'].shape}, but {label_path} holds "
+            f"{targets[0].shape[0]:,} labels; pass the matching label_path"
+        )
+    return targets[0]
+
+
+FORMAT = Format("numpy", _match, read, together=True)
