@@ -1,0 +1,195 @@
+"""Tables of numbers: CSV, TSV and the like."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ladle._data.dataset import arrays
+from ladle._data.source import Source
+from ladle._formats import casting, files
+from ladle._formats.delimited import Columns, Table, glance, targets, text
+from ladle._formats.delimited.table import joined
+from ladle._formats.delimited.targets import Chosen
+from ladle._formats.format import Format, Match
+
+
+class _Job:
+    """Which columns of which files become `x` and `y`. Its keywords are the format's options."""
+
+    def __init__(
+        self,
+        paths: list[Path],
+        *,
+        label: Chosen = None,
+        label_path: Any = None,
+        labels: str | None = None,
+        columns: Chosen = None,
+        ignore: Chosen = None,
+        shape: int | Sequence[int] | None = None,
+        dtype: DTypeLike = np.float32,
+        delimiter: str | None = None,
+        header: bool | None = None,
+        skip_rows: int = 0,
+        decimal: str | None = None,
+        encoding: str = text.ENCODING,
+    ) -> None:
+        named = [name for chosen in (label, columns, ignore) for name in _names(chosen)]
+        shared: dict[str, Any] = {"decimal": decimal, "encoding": encoding, "names": named}
+        self.tables = [
+            Table(path, delimiter=delimiter, header=header, skip_rows=skip_rows, **shared)
+            for path in paths
+        ]
+        self.label_tables = self.tables
+        if label_path is not None:
+            self.label_tables = [
+                _label_table(path, table, shared)
+                for path, table in _paired(files.existing(label_path), self.tables)
+            ]
+        for table in (*self.tables, *self.label_tables):
+            table.need_rows()
+        self.labels, self.apart = labels, label_path is not None
+        self.notes = [note for table in self.tables for note in table.layout.notes]
+        first = self.tables[0]
+        if columns is None and targets.is_row_number(first):
+            self.notes.append(f"The unnamed row numbers of {first.path.name} are not features.")
+        if label is None and not self.apart and columns is None and first.width > 1:
+            label = targets.evident_label(first, targets.positions(first, ignore, "ignore"))
+            if label is not None:
+                self.notes.append(f"y is {first.title(label)}, the only one that holds text.")
+        self.y: list[Columns] = []
+        if label is not None or self.apart:
+            chosen = [_label_columns(table, label) for table in self.label_tables]
+            for table, at in zip(self.label_tables, chosen, strict=True):
+                if label is None:
+                    at = targets.aligned(table, at, self.label_tables[0], chosen[0])
+                self.y.append(targets.request(table, at, labels))
+        elif labels is not None:
+            raise ValueError(f"labels={labels!r} needs label= or label_path= to say where they are")
+        else:
+            self.notes.append("There is no y: label= names its column, or label_path= its file.")
+        taken = [()] * len(paths) if self.apart or not self.y else [y.positions for y in self.y]
+        features = [
+            targets.features(table, used, columns, ignore)
+            for table, used in zip(self.tables, taken, strict=True)
+        ]
+        if not features[0]:
+            raise ValueError(f"no column of {first.path} is left for x; is delimiter= needed?")
+        self.x = [
+            Columns(targets.aligned(table, at, first, features[0]), casting.number_type(dtype))
+            for table, at in zip(self.tables, features, strict=True)
+        ]
+        self.shape = _shape(shape, len(features[0]), first)
+
+    def blocks(self, with_y: bool) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each block of each file, with the file's number."""
+        for i, table in enumerate(self.tables):
+            for block in table.blocks({"x": self.x[i], **({"y": self.y[i]} if with_y else {})}):
+                yield i, {**block, "x": block["x"].reshape(-1, *self.shape)}
+
+    def read_labels(self) -> list[Any]:
+        pairs = zip(self.label_tables, self.y, strict=False)
+        return [table.read({"y": y})["y"] for table, y in pairs]
+
+    def check_counts(self, parts: list[Any], rows: list[int]) -> None:
+        for i, part in enumerate(parts):
+            self.label_tables[i].expect(len(part), rows[i], f"rows of {self.tables[i].path}")
+
+    def dataset(self, x: np.ndarray, y: np.ndarray | None, classes: list[Any] | None) -> Source:
+        data = arrays({"x": x} if y is None else {"x": x, "y": y})
+        data.classes, data.notes = classes, list(self.notes)
+        return data
+
+    def targets(self, parts: list[Any]) -> tuple[np.ndarray | None, list[Any] | None]:
+        return targets.gather(self.label_tables, parts, self.labels) if parts else (None, None)
+
+
+def read(paths: list[Path], **options: Any) -> Source:
+    job = _Job(paths, **options)
+    beside = bool(job.y) and not job.apart
+    rows = [0] * len(paths)
+    found: list[list[dict[str, Any]]] = [[] for _ in paths]
+
+    def features() -> Iterator[dict[str, Any]]:
+        for i, block in job.blocks(with_y=beside):
+            rows[i] += len(block["x"])
+            yield {"x": block.pop("x")}
+            found[i].append(block)
+
+    x = joined(features())["x"]
+    parts = [joined(blocks)["y"] for blocks in found] if beside else job.read_labels()
+    job.check_counts(parts, rows)
+    return job.dataset(x, *job.targets(parts))
+
+
+def stream(paths: list[Path], **options: Any) -> Iterator[Source]:
+    """The labels are read first and whole, since every piece needs their type and classes."""
+    job = _Job(paths, **options)
+    parts = job.read_labels()
+    y, classes = job.targets(parts)
+    rows = [0] * len(paths)
+    for i, block in job.blocks(with_y=False):
+        start, x = sum(rows), block["x"]
+        rows[i] += len(x)
+        # Rows beyond the labels are only counted, for the error below.
+        if len(x) and (y is None or start + len(x) <= len(y)):
+            yield job.dataset(x, None if y is None else y[start : start + len(x)], classes)
+    job.check_counts(parts, rows)
+
+
+def _names(chosen: Chosen) -> list[str]:
+    listed = chosen if isinstance(chosen, list | tuple) else [chosen]
+    return [name for name in listed if isinstance(name, str)]
+
+
+def _paired(paths: list[Path], tables: list[Table]) -> Iterator[tuple[Path, Table]]:
+    if len(paths) != len(tables):
+        raise ValueError(f"label_path= needs one file for each of the {len(tables)} data files")
+    return zip(paths, tables, strict=True)
+
+
+def _label_table(path: Path, data: Table, shared: dict[str, Any]) -> Table:
+    table = Table(path, **shared)
+    # Nothing in a file of text alone tells a header from a label, so it follows the data file.
+    if data.names and not table.names and not any(table.layout.numeric):
+        return Table(path, header=True, **shared)
+    return table
+
+
+def _label_columns(table: Table, label: Chosen) -> list[int]:
+    if label is None:
+        return list(range(int(targets.is_row_number(table)), table.width))
+    return targets.positions(table, label, "label")
+
+
+def _shape(shape: Any, width: int, table: Table) -> tuple[int, ...]:
+    if shape is None:
+        return (width,)
+    try:
+        return np.empty(width, bool).reshape(shape).shape
+    except ValueError:
+        raise ValueError(
+            f"shape={shape} does not hold the {width} feature columns of {table.path}; "
+            "if one of them is the label, pass label="
+        ) from None
+
+
+def _match(path: Path) -> Match:
+    if not path.is_file():
+        return Match.NO
+    if files.suffix(path) in (".csv", ".tsv", ".tab"):
+        return Match.LIKELY
+    table = glance(path)
+    if table is None:
+        # Let the reader say what is wrong with a file of such a name.
+        return Match.POSSIBLE if files.suffix(path) in (".txt", ".data", ".dat") else Match.NO
+    numeric = table.layout.numeric
+    return Match.POSSIBLE if table.layout.sample and 2 * sum(numeric) >= len(numeric) else Match.NO
+
+
+# `ladle.read` checks options against this signature.
+read.__signature__ = inspect.signature(_Job)  # type: ignore[attr-defined]
+FORMAT = Format("csv", _match, read, together=True, stream=stream)

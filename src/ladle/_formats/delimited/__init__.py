@@ -1,0 +1,9 @@
+"""Delimited text as people save it, for every reader that stands on it.
+
+`text` cuts a file into blocks and records, `layout` finds the table in its first lines, `cells`
+turns text into numbers, and `table` reads columns with those three.
+"""
+
+from ladle._formats.delimited.table import AUTO, Columns, Table, glance
+
+__all__ = ["AUTO", "Columns", "Table", "glance"]

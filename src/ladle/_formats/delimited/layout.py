@@ -1,0 +1,257 @@
+"""Finding the table in a file's first lines: its delimiter, header and decimal mark."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from ladle._formats.delimited import text
+from ladle._formats.delimited.cells import (
+    MISSING,
+    is_integer,
+    is_meant_as_number,
+    is_number,
+    is_text,
+)
+from ladle._formats.delimited.text import COMMENT, SPACES, Block, Record, error, shown
+
+WIDEST = 1 << 18
+_DELIMITERS = ("\t", ";", ",", "|", SPACES)
+_SAMPLE_CHARACTERS = 1 << 15
+_SAMPLE_LINES = 12
+_LONGEST_SAMPLE = 2 << 20
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the caller knows about a file. Whatever is None is found from the file."""
+
+    delimiter: str | None = None
+    header: bool | None = None
+    skip_rows: int = 0
+    decimal: str | None = None
+    encoding: str = text.ENCODING
+    comments: bool = False
+    """Whether a line that starts with # or % is a comment even below the first row."""
+    keep_empty: bool = False
+    """Whether rows and last columns of empty cells are data."""
+    names: Collection[str] = ()
+    """Column names that mark their row as the header."""
+
+    def __post_init__(self) -> None:
+        if self.delimiter is not None and not re.fullmatch(r"[\t -!#-~]", self.delimiter):
+            raise ValueError(f"delimiter= must be one ASCII character, not {self.delimiter!r}")
+        if self.header is not None and not isinstance(self.header, bool):
+            raise TypeError(
+                f"header= must be True or False, not {self.header!r}; "
+                "skip_rows= passes over lines above the header"
+            )
+        if not isinstance(self.skip_rows, int) or self.skip_rows < 0:
+            raise ValueError(f"skip_rows= must be a count of lines, not {self.skip_rows!r}")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal= must be '.' or ',', not {self.decimal!r}")
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    decimal: str
+    skip: int
+    """Lines above the first row."""
+    width: int
+    spare: int
+    """Empty cells after the last column."""
+    names: list[str] | None
+    numeric: list[bool]
+    """Whether each column holds mostly numbers."""
+    sample: list[Record]
+    """The first rows. None at all means that the file has no rows."""
+    above: str
+    """The text of the lines above the first row."""
+    notes: list[str]
+
+
+def key(name: str) -> str:
+    """A column name, without the differences that people do not mean."""
+    return re.sub(r"^#|[\s_-]+", "", name).casefold()
+
+
+def fits(cells: list[str], width: int) -> bool:
+    return len(cells) >= width and not any(cells[width:])
+
+
+def find(path: Path, dialect: Dialect) -> Layout:
+    head = _head(path, dialect)
+    delimiter = dialect.delimiter or _delimiter(path, head, dialect)
+    found = _records(path, head, delimiter, dialect)
+    if not found:
+        return Layout(delimiter, ".", 0, 0, 0, None, [], [], "", [])
+    length = _usual_length(found)
+    if length > WIDEST:
+        raise ValueError(f"{path} has {length:,} columns; the limit is {WIDEST:,}")
+    width = length
+    if not dialect.keep_empty:
+        width = max(_filled_length(cells) for _, cells in found if len(cells) <= length)
+    full = [record for record in found if fits(record.cells, width)]
+    numeric = _numeric(full[1:] or [r for r in full if any(map(is_number, r.cells))], width)
+    at = _header(path, found, width, numeric, dialect)
+    names, notes = None, []
+    if at is None:
+        while len(found) > 1 and _is_remark(found[0].cells, numeric):
+            del found[0]
+        skip = found[0].line - 1
+    else:
+        line, names = found[at].line, found[at].cells[:width]
+        if names[0].startswith(COMMENT):
+            names[0] = names[0][1:].strip()
+        if at:
+            notes.append(f"The lines of {path.name} above its header, line {line}, were skipped.")
+        if any(map(is_number, names)):
+            notes.append(f"Line {line} of {path.name} was taken as column names, not as data.")
+        del found[: at + 1]
+        skip = line + sum(name.count("\n") for name in names)
+    if length > width and names is None:
+        notes.append(f"The empty cells that end each line of {path.name} were left out.")
+    full = [record for record in found if fits(record.cells, width)]
+    numeric = _numeric(full, width)
+    # In a lone column, a comma is as likely to be a stray delimiter.
+    decimal = dialect.decimal or ("." if width == 1 else _decimal(path, full, numeric))
+    above = "\n".join(head.text.split("\n")[: skip - dialect.skip_rows])
+    return Layout(
+        delimiter, decimal, skip, width, length - width, names, numeric, found, above, notes
+    )
+
+
+def _head(path: Path, dialect: Dialect) -> Block:
+    """The first lines, reaching past any comments and blank lines."""
+    parts, count, first = [], 0, None
+    for block in text.blocks(path, dialect.encoding, dialect.skip_rows, _SAMPLE_CHARACTERS):
+        first = first or block.line
+        parts.append(block.text)
+        count += sum(1 for _ in text.lines(block))
+        if count >= _SAMPLE_LINES or sum(map(len, parts[1:])) > _LONGEST_SAMPLE:
+            break
+    return Block(first or 1, "".join(parts))
+
+
+def _records(path: Path, head: Block, delimiter: str, dialect: Dialect) -> list[Record]:
+    found = text.records(path, head, delimiter, dialect.comments)
+    return [record for record in found if dialect.keep_empty or any(record.cells)]
+
+
+def _usual_length(found: list[Record]) -> int:
+    rows = [cells for _, cells in found if not text.is_comment(cells[0])]
+    counts = Counter(map(len, rows or [cells for _, cells in found]))
+    return max(counts, key=lambda length: (counts[length], length))
+
+
+def _filled_length(cells: list[str]) -> int:
+    return next((i + 1 for i in reversed(range(len(cells))) if cells[i]), 0)
+
+
+def _delimiter(path: Path, head: Block, dialect: Dialect) -> str:
+    """The delimiter that gives the most even rows and the most numbers."""
+    best, best_score, problem = None, 0.0, None
+    for delimiter in _DELIMITERS:
+        if delimiter not in head.text:
+            continue
+        try:
+            found = _records(path, head, delimiter, dialect)[-200:]
+        except ValueError as cause:
+            problem = problem or cause
+            continue
+        if not found or (length := _usual_length(found)) == 1:
+            continue
+        even = [cells for _, cells in found if len(cells) == length]
+        seen = [cell for cells in even[1:] or even for cell in cells[:64]]
+        share = 1 - sum(map(is_text, seen)) / len(seen)
+        # Spaces also stand inside names, so they win over a real delimiter only among numbers.
+        if delimiter == SPACES and best is not None and share < 1:
+            continue
+        score = len(even) / len(found) * (1 + share)
+        if score > best_score:
+            best, best_score = delimiter, score
+    if best is None and problem is not None:
+        raise problem
+    return best or ("\t" if dialect.decimal == "," else ",")
+
+
+def _numeric(rows: list[Record], width: int) -> list[bool]:
+    found = []
+    for column in range(width):
+        values = [cell for _, cells in rows[:100] if (cell := cells[column]) not in MISSING]
+        found.append(2 * sum(map(is_meant_as_number, values)) >= len(values))
+    return found
+
+
+def _is_remark(cells: list[str], numeric: list[bool]) -> bool:
+    """Whether a record above the rows is a comment, and not a row that starts with # or %."""
+    return text.is_comment(cells[0]) and (numeric[0] or not fits(cells, len(numeric)))
+
+
+def _header(
+    path: Path, found: list[Record], width: int, numeric: list[bool], dialect: Dialect
+) -> int | None:
+    """Which record names the columns, if any."""
+    if dialect.header is False:
+        return None
+    known = {key(name) for name in dialect.names}
+    candidates = []
+    for at, (line, cells) in enumerate(found):
+        if not fits(cells, width):
+            if not any(map(is_text, cells)):
+                break
+            continue
+        under = [cell for cell, number in zip(cells, numeric, strict=False) if number]
+        words, figures = sum(map(is_text, under)), sum(map(is_number, under))
+        if words > figures or (not figures and known & set(map(key, cells[:width]))):
+            candidates.append(at)
+            if words:
+                continue
+        elif not figures and 2 * sum(map(bool, cells)) <= width and not dialect.header:
+            continue
+        elif candidates:
+            break
+        elif dialect.header or (words and known & set(map(key, cells[:width]))):
+            return at
+        elif _is_remark(cells, numeric):
+            continue
+        elif words or _counts_columns(cells[:width], found[at + 1 :]):
+            raise error(
+                path,
+                line,
+                f"{shown(', '.join(cells))} may be column names or a row of data; pass "
+                f"header=True or header=False, or skip_rows={line} if it is neither",
+            )
+        break
+    # Titles and names of column groups leave cells empty; of equals, the upper is the header.
+    return max(candidates, key=lambda at: sum(map(bool, found[at].cells)), default=None)
+
+
+def _counts_columns(cells: list[str], below: list[Record]) -> bool:
+    """Whether a row is 0, 1, 2, ..., as pandas heads unnamed columns, above rows unlike it."""
+    named = cells[1:] if cells[0] == "" else cells
+    if len(named) < 2 or named != [str(i) for i in range(len(named))] or not below:
+        return False
+    return cells[0] == "" or not any(all(map(is_integer, row)) for _, row in below)
+
+
+def _decimal(path: Path, rows: list[Record], numeric: list[bool]) -> str:
+    marked = [
+        (line, cell)
+        for line, cells in rows
+        for cell, number in zip(cells, numeric, strict=False)
+        if number and ("," in cell or "." in cell) and is_number(cell)
+    ]
+    if not marked or any("." in cell for _, cell in marked):
+        return "."
+    if all(_GROUPED.fullmatch(cell) for _, cell in marked):
+        line, cell = marked[0]
+        message = (
+            f"the comma in {shown(cell)} may mark decimals or thousands; "
+            "pass decimal=',', or remove the separators between thousands"
+        )
+        raise error(path, line, message)
+    return ","

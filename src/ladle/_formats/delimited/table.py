@@ -1,0 +1,309 @@
+"""Reading columns of a delimited file into arrays.
+
+Python's `csv` defines what a block means. PyArrow parses every block that it would read alike,
+which in a clean file is all of them; the rest, errors included, go record by record.
+"""
+
+import itertools
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ladle._formats import casting
+from ladle._formats.delimited import cells, layout, text
+from ladle._formats.delimited.text import COMMENT, SPACES, Block, Record, shown
+
+AUTO = "auto"
+"""As a dtype: int64 if every cell is written as an integer, else float32."""
+_THREADS = min(os.cpu_count() or 1, 8)
+_GAPS = ("  ", " \n", "\n ")
+_INT, _FLOAT = np.dtype(np.int64), np.dtype(np.float32)
+
+
+class Columns(NamedTuple):
+    """Columns to read as one (rows, columns) array. With `str`, one column, as Arrow strings."""
+
+    positions: Sequence[int]
+    dtype: Any
+    if_text: str = ""
+    """A remedy to offer when a cell that should be a number is text."""
+
+
+class Table:
+    """A delimited file. The keywords are those of `layout.Dialect`."""
+
+    def __init__(self, path: Path, **dialect: Any) -> None:
+        self.path = path
+        self.dialect = layout.Dialect(**dialect)
+        self.layout = layout.find(path, self.dialect)
+        self.width, self.names = self.layout.width, self.layout.names
+
+    def position(self, column: int | str, option: str) -> int:
+        """Where the column given as `option` stands; it is a name or a position."""
+        if isinstance(column, int | np.integer) and not isinstance(column, bool):
+            if not -self.width <= column < self.width:
+                raise IndexError(f"{option}={column}, but {self.path} has {self.width} columns")
+            return int(column) % self.width
+        if not isinstance(column, str):
+            raise TypeError(f"{option}= takes a column's name or position, not {column!r}")
+        if self.names is None:
+            raise ValueError(
+                f"{option}={column!r}, but no header was found in {self.path}; "
+                "give the column's position, or pass header=True"
+            )
+        found = [i for i, name in enumerate(self.names) if name == column] or self.named([column])
+        if len(found) != 1:
+            listed = ", ".join(map(shown, self.names[:30])) + ", ..." * (self.width > 30)
+            raise ValueError(
+                f"{option}={column!r}, but {self.path} has {len(found) or 'no'} columns of that "
+                f"name; its columns are {listed}"
+            )
+        return found[0]
+
+    def named(self, names: Iterable[str]) -> list[int]:
+        """The positions of the columns with any of these names, whatever their case or spacing."""
+        keys = set(map(layout.key, names))
+        return [i for i, name in enumerate(self.names or ()) if layout.key(name) in keys]
+
+    def title(self, position: int) -> str:
+        """A column, for a message."""
+        name = self.names[position] if self.names else ""
+        return f"column {shown(name)}" if name else f"column {position} (counting from 0)"
+
+    def matrix(self, dtype: Any, width: int | None = None) -> np.ndarray:
+        """The whole table, which must have `width` columns if that is given."""
+        if not self.layout.sample:
+            return np.empty((0, width or 0), _INT if dtype is AUTO else dtype)
+        if width not in (None, self.width):
+            raise self.error(0, f"expected {width} values on a line, found {self.width}")
+        return self.read({"all": Columns(range(self.width), dtype)})["all"]
+
+    def read(self, wanted: Mapping[str, Columns]) -> dict[str, Any]:
+        return joined(self.blocks(wanted))
+
+    def blocks(self, wanted: Mapping[str, Columns]) -> Iterator[dict[str, Any]]:
+        """The wanted columns a block at a time, parsed a few blocks ahead on threads."""
+        self.need_rows()
+        wanted = {name: self._settled(columns) for name, columns in wanted.items()}
+        with ThreadPoolExecutor(_THREADS) as pool:
+            ahead: deque[Future[dict[str, Any]]] = deque()
+            for block in self._text():
+                ahead.append(pool.submit(self._parse, block, wanted))
+                if len(ahead) > _THREADS:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+
+    def line_of(self, row: int) -> int | None:
+        """The line on which a row starts. This reads the file again, so it serves messages only."""
+        lines = (line for block in self._text() for line, _ in self._rows(block))
+        return next(itertools.islice(lines, row, None), None)
+
+    def error(self, row: int, message: str) -> ValueError:
+        line = self.line_of(row)
+        return (
+            text.error(self.path, line, message) if line else ValueError(f"{self.path}: {message}")
+        )
+
+    def need_rows(self) -> None:
+        if not self.layout.sample:
+            raise ValueError(f"{self.path} has no rows of data")
+
+    def expect(self, rows: int, count: int, what: str) -> None:
+        """Refuse this table's `rows` unless there is one for each of `count` things."""
+        if rows != count:
+            message = f"there are {rows:,} rows for the {count:,} {what}"
+            raise self.error(
+                min(count, max(rows - 1, 0)), f"{message}; one file is cut off or wrong"
+            )
+
+    def _settled(self, columns: Columns) -> Columns:
+        """A checked request. AUTO is float32 at once if the first rows show that it will be."""
+        positions, dtype = list(columns.positions), columns.dtype
+        if dtype is AUTO:
+            rows = (found for _, found in self.layout.sample if len(found) >= self.width)
+            if not all(cells.is_integer(found[i]) for found in rows for i in positions):
+                dtype = _FLOAT
+        elif dtype is not str:
+            dtype = casting.number_type(dtype)
+        return columns._replace(positions=positions, dtype=dtype)
+
+    def _text(self) -> Iterator[Block]:
+        return text.blocks(self.path, self.dialect.encoding, self.layout.skip)
+
+    def _rows(self, block: Block) -> Iterator[Record]:
+        for record in text.records(self.path, block, self.layout.delimiter, self.dialect.comments):
+            if self.dialect.keep_empty or any(record.cells):
+                yield record
+
+    def _parse(self, block: Block, wanted: Mapping[str, Columns]) -> dict[str, Any]:
+        return self._by_arrow(block.text, wanted) or self._by_record(block, wanted)
+
+    def _by_arrow(self, block: str, wanted: Mapping[str, Columns]) -> dict[str, Any] | None:
+        import pyarrow as pa
+
+        # PyArrow would drop a byte-order mark here, and read 0x10 as a number.
+        if block[0] == "\ufeff" or any(mark[1] in block and mark in block for mark in ("0x", "0X")):
+            return None
+        if self.dialect.comments and any(mark in block for mark in COMMENT):
+            return None
+        if self.layout.delimiter == SPACES:
+            block = block.replace("\t", " ")
+            if block[0] == " " or block[-1] == " " or any(gap in block for gap in _GAPS):
+                return None
+        quoted = '"' in block
+        if quoted and (block.count('"') % 2 or ' "' in block or '\t"' in block):
+            return None
+        wanted = {
+            name: Columns(at, _INT if dtype is AUTO else dtype)
+            for name, (at, dtype, _) in wanted.items()
+        }
+        try:
+            batch = self._arrow_batch(block.encode(), wanted)
+            if quoted and batch.num_rows != block.count("\n") + (block[-1] != "\n"):
+                return None
+            if _has_empty_row(batch):
+                return None
+            return {name: _from_arrow(batch, columns) for name, columns in wanted.items()}
+        except (pa.ArrowInvalid, cells.BadCell):
+            return None
+
+    def _arrow_batch(self, data: bytes, wanted: Mapping[str, Columns]) -> Any:
+        import pyarrow as pa
+        from pyarrow import csv
+
+        names = [str(i) for i in range(self.width + self.layout.spare)]
+        types = dict.fromkeys(names[self.width :], pa.null())
+        for positions, dtype, _ in wanted.values():
+            kind = pa.string() if dtype is str else pa.from_numpy_dtype(cells.widest(dtype))
+            if any(types.setdefault(names[i], kind) != kind for i in positions):
+                raise pa.ArrowInvalid("a column is wanted as two types")
+        table = csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            csv.ParseOptions(delimiter=self.layout.delimiter),
+            csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=list(cells.MISSING),
+                decimal_point=self.layout.decimal,
+            ),
+        )
+        if not table.num_rows:
+            raise pa.ArrowInvalid("no rows")
+        return table.combine_chunks().to_batches()[0]
+
+    def _by_record(self, block: Block, wanted: Mapping[str, Columns]) -> dict[str, Any]:
+        import pyarrow as pa
+
+        rows = list(self._rows(block))
+        for line, found in rows:
+            if not layout.fits(found, self.width):
+                raise text.error(self.path, line, self._misfit(line, found))
+        result = {}
+        for name, (positions, dtype, if_text) in wanted.items():
+            flat = [found[i] for _, found in rows for i in positions]
+            if dtype is str:
+                result[name] = pa.array(flat, pa.string())
+                continue
+            if dtype is AUTO:
+                dtype = _INT if all(map(cells.is_integer, flat)) else _FLOAT
+            try:
+                values = cells.numbers(flat, dtype, self.layout.decimal)
+            except cells.BadCell as bad:
+                row, at = divmod(bad.index, len(positions))
+                message = f"in {self.title(positions[at])}, {bad}"
+                if if_text and cells.is_text(flat[bad.index]):
+                    message += f", or {if_text}"
+                message += self._if_first(rows[row].line)
+                raise text.error(self.path, rows[row].line, message) from None
+            result[name] = values.reshape(len(rows), len(positions))
+        return result
+
+    def _misfit(self, line: int, found: list[str]) -> str:
+        delimiter = self.layout.delimiter
+        return (
+            f"expected {self.width} values separated by {delimiter!r}, found {len(found)} in "
+            f"{shown(delimiter.join(found))}; the file is cut off or the line needs correcting"
+        ) + self._if_first(line)
+
+    def _if_first(self, line: int) -> str:
+        if line != self.layout.sample[0].line:
+            return ""
+        return f", or pass skip_rows={line} if the data starts below this line"
+
+
+def glance(path: Path, **dialect: Any) -> Table | None:
+    """The table in a file, for telling its format; None for whatever does not plainly hold one."""
+    if not path.is_file():
+        return None
+    try:
+        return Table(path, **dialect)
+    except ValueError:
+        return None
+
+
+def _has_empty_row(batch: Any) -> bool:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    empty = None
+    for column in batch.columns:
+        if column.type == pa.string():
+            gaps = pc.match_substring_regex(column, r"^[\s\pZ]*$")
+        elif column.null_count:
+            gaps = column.is_null()
+        else:
+            return False
+        empty = gaps if empty is None else pc.and_(empty, gaps)
+        if not empty.true_count:
+            return False
+    return True
+
+
+def _from_arrow(batch: Any, columns: Columns) -> Any:
+    import pyarrow.compute as pc
+
+    chosen = batch.select([str(i) for i in columns.positions])
+    if columns.dtype is str:
+        return pc.utf8_trim_whitespace(chosen.column(0))
+    real = columns.dtype.kind == "f"
+    if not real and any(column.null_count for column in chosen.columns):
+        raise cells.BadCell(0, "missing")
+    return cells.narrowed(np.asarray(chosen.to_tensor(null_to_nan=real)), columns.dtype)
+
+
+class _Pile:
+    """Rows in a buffer that grows in place, so that joining blocks needs no second copy."""
+
+    def __init__(self, first: np.ndarray) -> None:
+        self.bytes, self.dtype, self.shape = bytearray(), first.dtype, first.shape[1:]
+
+    def append(self, rows: np.ndarray) -> None:
+        if rows.dtype != self.dtype and rows.dtype.kind == "f":
+            self.bytes, self.dtype = bytearray(self.array().astype(rows.dtype).data), rows.dtype
+        self.bytes += np.ascontiguousarray(rows, self.dtype).reshape(-1).data
+
+    def array(self) -> np.ndarray:
+        return np.frombuffer(self.bytes, self.dtype).reshape(-1, *self.shape)
+
+
+def joined(blocks: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """Blocks end to end. AUTO columns are float32 if any block's are."""
+    import pyarrow as pa
+
+    parts: dict[str, Any] = {}
+    for block in blocks:
+        for name, rows in block.items():
+            if name not in parts:
+                parts[name] = _Pile(rows) if isinstance(rows, np.ndarray) else []
+            parts[name].append(rows)
+    return {
+        name: part.array() if isinstance(part, _Pile) else pa.chunked_array(part)
+        for name, part in parts.items()
+    }

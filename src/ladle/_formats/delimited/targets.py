@@ -1,0 +1,134 @@
+"""Which columns of a table are features and which are labels, and the labels as `y`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ladle._formats import labels as numbering
+from ladle._formats.delimited import cells, layout, text
+from ladle._formats.delimited.table import AUTO, Columns, Table, joined
+
+Column = int | str
+Chosen = Column | Sequence[Column] | None
+
+
+def positions(table: Table, chosen: Chosen, option: str) -> list[int]:
+    """Where the one or several columns given as `option` stand."""
+    if chosen is None:
+        return []
+    several = isinstance(chosen, Sequence | np.ndarray) and not isinstance(chosen, str)
+    listed: Any = chosen if several else [chosen]
+    return [table.position(column, option) for column in listed]
+
+
+def evident_label(table: Table, left_out: Sequence[int]) -> int | None:
+    """The last column, if it alone holds text: it can be nothing but the label."""
+    used = [i for i in range(table.width) if i not in left_out]
+    return (
+        used[-1] if used and [i for i in used if not table.layout.numeric[i]] == used[-1:] else None
+    )
+
+
+def features(table: Table, taken: Sequence[int], columns: Chosen, ignore: Chosen) -> list[int]:
+    """The `columns`, or else all that are not `taken`, less those to `ignore`."""
+    left_out = set(positions(table, ignore, "ignore"))
+    if columns is None:
+        left_out.update(taken, [0] * is_row_number(table))
+    chosen = range(table.width) if columns is None else positions(table, columns, "columns")
+    found = [i for i in chosen if i not in left_out]
+    for i in found:
+        if not table.layout.numeric[i]:
+            rows = ((line, row[i]) for line, row in table.layout.sample if len(row) > i)
+            line, cell = next((line, cell) for line, cell in rows if cells.is_text(cell))
+            name = repr(table.names[i]) if table.names and table.names[i] else i
+            message = (
+                f"{table.title(i)} holds text such as {text.shown(cell)}; pass label={name} "
+                f"if it is the label, ignore={name} to leave it out, or the right delimiter="
+            )
+            raise text.error(table.path, line, message)
+    return found
+
+
+def aligned(table: Table, at: list[int], first: Table, first_at: list[int]) -> list[int]:
+    """Columns of `table` in the order of their namesakes in the first file."""
+    differ = f"{first.path} and {table.path} do not form one dataset"
+    if len(at) != len(first_at):
+        raise ValueError(f"{differ}: they have {len(first_at)} and {len(at)} columns to read")
+    if not (table.names and first.names):
+        return at
+    own = [layout.key(table.names[i]) for i in at]
+    wanted = [layout.key(first.names[i]) for i in first_at]
+    if own == wanted:
+        return at
+    where = dict(zip(own, at, strict=True))
+    if len(where) < len(own) or set(own) != set(wanted):
+        raise ValueError(f"{differ}: their columns have different names")
+    return [where[name] for name in wanted]
+
+
+def request(table: Table, at: list[int], labels: str | None) -> Columns:
+    """How to read label columns: as text if they hold text, else as they are written."""
+    if labels not in (None, "index", "text"):
+        raise ValueError(
+            f"labels={labels!r} is not known: pass 'index' to number the classes from 0, "
+            "'text' to take every label as a class name, or leave it out"
+        )
+    if not at:
+        raise ValueError("label= is an empty list; name a column, or leave it out")
+    words = [i for i in at if labels == "text" or not table.layout.numeric[i]]
+    if words and len(at) > 1:
+        raise ValueError(
+            f"{table.title(words[0])} of {table.path} holds text, and of several label "
+            "columns each must hold numbers; pass that column alone as label="
+        )
+    return Columns(at, str if words else AUTO, "pass labels='text' if it is a class's name")
+
+
+def gather(
+    tables: Sequence[Table], parts: Sequence[Any], labels: str | None
+) -> tuple[np.ndarray, list[Any] | None]:
+    """`y` and its classes, from what `request` read in each table. One column is (rows,)."""
+    import pyarrow as pa
+
+    kinds = [part.shape[1] if isinstance(part, np.ndarray) else "text" for part in parts]
+    for table, kind in zip(tables, kinds, strict=True):
+        if kind != kinds[0]:
+            remedy = "; labels='text' takes all as class names" * ("text" in (kind, kinds[0]))
+            raise ValueError(
+                f"the labels of {table.path} differ in kind or count from those of "
+                f"{tables[0].path}{remedy}"
+            )
+    if kinds[0] == "text":
+        for table, part in zip(tables, parts, strict=True):
+            refuse_empty(table, part, "the label")
+        return ranked(pa.chunked_array([chunk for part in parts for chunk in part.chunks]))
+    if labels == "index":
+        for table, part in zip(tables, parts, strict=True):
+            if (gaps := np.isnan(part).any(axis=1)).any():
+                raise table.error(int(gaps.argmax()), "the label is missing, so it has no class")
+    y = parts[0] if len(parts) == 1 else joined({"y": part} for part in parts)["y"]
+    return numbering.apply(y[:, 0] if kinds[0] == 1 else y, labels)
+
+
+def refuse_empty(table: Table, strings: Any, what: str) -> None:
+    import pyarrow.compute as pc
+
+    if (row := pc.index(strings, "").as_py()) >= 0:
+        raise table.error(row, f"{what} is missing; fill it in or delete the line")
+
+
+def ranked(strings: Any) -> tuple[np.ndarray, list[str]]:
+    """Each Arrow string's rank among the distinct ones, and those in order."""
+    import pyarrow.compute as pc
+
+    distinct = pc.unique(strings).sort()
+    return pc.index_in(strings, distinct).to_numpy().astype(np.int64), distinct.to_pylist()
+
+
+def is_row_number(table: Table) -> bool:
+    """Whether the first column is the unnamed index that pandas and R write."""
+    if not table.names or table.names[0] not in ("", "Unnamed: 0") or table.width == 1:
+        return False
+    found = [row[0] for _, row in table.layout.sample]
+    return all(map(cells.is_integer, found)) and len(set(found)) == len(found)

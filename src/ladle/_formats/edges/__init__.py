@@ -1,0 +1,170 @@
+"""Edge lists: SNAP's, CSV files, and LINQS pairs such as Cora's. Each reads as one graph."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ladle._data.dataset import arrays
+from ladle._data.graph import Graph
+from ladle._data.hetero import HeteroGraph
+from ladle._data.source import Source
+from ladle._formats import files
+from ladle._formats.delimited import text
+from ladle._formats.delimited.targets import Chosen, Column
+from ladle._formats.edges import find, ids, lists
+from ladle._formats.edges import nodes as node_files
+from ladle._formats.edges.nodes import Nodes
+from ladle._formats.format import Format
+
+Triple = tuple[str, str, str]
+_NODE = "node"
+"""The one node type of a homogeneous graph."""
+
+
+def read(
+    paths: list[Path],
+    *,
+    nodes: Any = None,
+    label: Chosen = None,
+    ignore: Chosen = None,
+    groups: Any = None,
+    num_nodes: int | Mapping[str, int] | None = None,
+    undirected: bool = False,
+    reverse: bool = False,
+    edge_types: Sequence[Any] | None = None,
+    source: Column | None = None,
+    target: Column | None = None,
+    text_ids: bool | None = None,
+    unknown_ids: str = "raise",
+    dtype: DTypeLike = np.float32,
+    delimiter: str | None = None,
+    header: bool | None = None,
+    skip_rows: int = 0,
+    decimal: str | None = None,
+    encoding: str = text.ENCODING,
+) -> Source:
+    if unknown_ids not in ("raise", "drop"):
+        raise ValueError(f"unknown_ids= must be 'raise' or 'drop', not {unknown_ids!r}")
+    drop, typed = unknown_ids == "drop", edge_types is not None
+    found = list(dict.fromkeys(map(find.of, paths)))
+    triples = _triples(edge_types, len(found))
+    kinds = list(dict.fromkeys(kind for triple in triples for kind in triple[::2]))
+    if not typed:
+        nodes = found[0].nodes if nodes is None else nodes
+        groups = found[0].groups if groups is None else groups
+        if nodes is not None and any(own.nodes not in (None, found[0].nodes) for own in found):
+            raise ValueError(f"{paths[0]} and {paths[-1]} have their own nodes; read them apart")
+    options = {"nodes": nodes, "groups": groups, "num_nodes": num_nodes}
+    options |= {"label": label, "ignore": ignore}
+    given = {name: _by_type(value, name, kinds, typed) for name, value in options.items()}
+    dialect = {"delimiter": delimiter, "header": header, "skip_rows": skip_rows}
+    dialect |= {"decimal": decimal, "encoding": encoding}
+    listed = [lists.EdgeList(own.edges, source, target, **dialect) for own in found]
+
+    # With reverse=, a file's first column holds the targets.
+    ends = [triple[::-2] if reverse else triple[::2] for triple in triples]
+    sets = _node_sets(listed, ends, given, text_ids, dtype, encoding)
+    for kind, path in given["groups"].items():
+        node_files.add_groups(sets[kind], _one(path), drop, encoding)
+
+    parts: dict[Triple, list[dict[str, np.ndarray]]] = {}
+    for own, pair, triple in zip(listed, ends, triples, strict=True):
+        edges = own.numbered([sets[kind] for kind in pair], drop)
+        parts.setdefault(triple, []).append(lists.reversed_edges(edges) if reverse else edges)
+    del edges
+    data = arrays(_graph(sets, parts, undirected, typed))
+    labelled = [own.classes for own in sets.values() if "y" in own.fields]
+    data.classes = labelled[0] if len(labelled) == 1 else None
+    data.notes = [note for own in listed for note in own.notes]
+    return data
+
+
+def _node_sets(
+    listed: list[lists.EdgeList],
+    ends: list[Any],
+    given: dict[str, dict[str, Any]],
+    text_ids: bool | None,
+    dtype: DTypeLike,
+    encoding: str,
+) -> dict[str, Nodes]:
+    """Each type's nodes: from a table, from a count, or from the lists, which are loaded here."""
+    places: dict[str, list[tuple[lists.EdgeList, int]]] = {}
+    for own, pair in zip(listed, ends, strict=True):
+        for end, kind in enumerate(pair):
+            places.setdefault(kind, []).append((own, end))
+    sets, as_text = {}, {}
+    for kind, found in places.items():
+        path, count = given["nodes"].get(kind), given["num_nodes"].get(kind)
+        chosen = given["label"].get(kind), given["ignore"].get(kind)
+        if count is not None and (path is not None or text_ids):
+            raise ValueError("num_nodes= is for ids that are node numbers, without a node table")
+        if path is not None:
+            sets[kind] = node_files.from_table(_one(path), text_ids, *chosen, dtype, encoding)
+        elif chosen != (None, None):
+            raise ValueError("label= and ignore= name columns of a node table; pass it as nodes=")
+        elif count is not None:
+            sets[kind] = Nodes(operator.index(count), f"the num_nodes={count}, numbered from 0")
+        seen = any(own.text[end] for own, end in found) if text_ids is None else text_ids
+        as_text[kind] = sets[kind].are_named if kind in sets else seen
+    for own, pair in zip(listed, ends, strict=True):
+        own.load([as_text[kind] for kind in pair], dtype)
+    for kind in places.keys() - sets.keys():
+        sets[kind] = Nodes(ids.distinct([own.ends[end] for own, end in places[kind]]), "")
+    return {kind: sets[kind] for kind in places}
+
+
+def _one(path: Any) -> Path:
+    first, *rest = files.existing(path)
+    if rest:
+        raise ValueError("nodes= and groups= take one file, or one for each type by name")
+    return first
+
+
+def _triples(edge_types: Sequence[Any] | None, count: int) -> list[Triple]:
+    if edge_types is None:
+        return [(_NODE, "to", _NODE)] * count
+    found = [edge_types] if all(isinstance(part, str) for part in edge_types) else edge_types
+    if len(found) != count or any(isinstance(own, str) or len(own) != 3 for own in found):
+        raise ValueError(
+            f"edge_types= needs a (source type, relation, target type) for each of {count} files"
+        )
+    return [tuple(own) for own in found]
+
+
+def _by_type(value: Any, option: str, kinds: list[str], typed: bool) -> dict[str, Any]:
+    if value is None:
+        return {}
+    if typed != isinstance(value, Mapping):
+        raise TypeError(f"{option}= is a dict by node type with edge_types=, and only then")
+    if typed and not set(value) <= set(kinds):
+        raise ValueError(f"{option}= names the types {list(value)}, but there are only {kinds}")
+    return dict(value) if typed else {_NODE: value}
+
+
+def _graph(
+    sets: dict[str, Nodes],
+    parts: dict[Triple, list[dict[str, np.ndarray]]],
+    undirected: bool,
+    typed: bool,
+) -> Graph | HeteroGraph:
+    relations = {}
+    for head, relation, tail in list(parts):
+        edges = lists.joined(parts.pop((head, relation, tail)))
+        if undirected and head == tail:
+            edges = lists.both_ways(edges, len(sets[head]))
+        ptr = np.array([0, edges["edge_index"].shape[1]])
+        relations[head, relation, tail] = ptr, edges
+        if undirected and head != tail:
+            relations[tail, f"rev_{relation}", head] = ptr, lists.reversed_edges(edges)
+    nodes = {kind: (np.array([0, len(own)]), own.columns()) for kind, own in sets.items()}
+    if typed:
+        return HeteroGraph.from_columns(nodes, relations)
+    node_ptr, fields = nodes[_NODE]
+    return Graph.from_columns(edges.pop("edge_index"), node_ptr, ptr, nodes=fields, edges=edges)
+
+
+FORMAT = Format("edges", find.match, read, together=True)

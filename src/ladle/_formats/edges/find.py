@@ -1,0 +1,104 @@
+"""Telling an edge list from other text, and finding the files that belong with it."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from ladle._formats import files
+from ladle._formats.delimited import cells, glance
+from ladle._formats.format import Match
+
+SOURCES = ("source", "src", "from", "head", "source_id", "from_node_id", "id_1", "node_1")
+TARGETS = (
+    "target",
+    "dst",
+    "to",
+    "tail",
+    "target_id",
+    "to_node_id",
+    "id_2",
+    "node_2",
+    "destination",
+)
+_SUFFIXES = (".edges", ".edgelist", ".el", ".cites")
+_PAIR = (".cites", ".content")
+_TABLES = (".csv", ".tsv", ".txt", ".tab")
+_NAMED = re.compile(r"(.*[_.])?edge(s|_?list)\.(csv|tsv|txt)(\.\w+)?", re.IGNORECASE)
+_MOST_FILES = 32
+
+
+class Files(NamedTuple):
+    edges: Path
+    nodes: Path | None = None
+    groups: Path | None = None
+
+
+def of(path: Path) -> Files:
+    """The files of the graph at `path`: an edge list, either of a LINQS pair, or a folder."""
+    if path.is_dir():
+        found = _edge_lists(path)
+        if len(found) != 1:
+            raise ValueError(
+                f"{path} holds {len(found)} edge lists {[file.name for file in found]}; pass one "
+                "of them, or several with edge_types= to read them as one heterogeneous graph"
+            )
+        if files.suffix(found[0]) not in _PAIR:
+            return Files(found[0], _beside(found[0], "nodes"), _beside(found[0], "group-edges"))
+        path = found[0]
+    if files.suffix(path) not in _PAIR:
+        return Files(path)
+    cites, content = _pair(path)
+    if cites is None:
+        raise FileNotFoundError(f"{path} has no .cites file of the same name beside it")
+    return Files(cites, content)
+
+
+def _stem(path: Path) -> str:
+    return path.name.lower().rpartition(files.suffix(path) or ".")[0]
+
+
+def _beside(path: Path, stem: str, suffixes: tuple[str, ...] = _TABLES) -> Path | None:
+    found = (file for file in sorted(path.parent.iterdir()) if files.suffix(file) in suffixes)
+    return next((file for file in found if _stem(file) == stem), None)
+
+
+def _pair(path: Path) -> list[Path | None]:
+    return [
+        path if files.suffix(path) == suffix else _beside(path, _stem(path), (suffix,))
+        for suffix in _PAIR
+    ]
+
+
+def _edge_lists(folder: Path) -> list[Path]:
+    found = sorted(folder.glob("[!.]*"))
+    if len(found) > _MOST_FILES:
+        return []
+    found = [file for file in found if files.suffix(file) in (*_SUFFIXES, *_TABLES)]
+    matches = {file: match(file) for file in found if file.is_file()}
+    best = max([Match.LIKELY, *matches.values()])
+    return [file for file, sure in matches.items() if sure == best]
+
+
+def match(path: Path) -> Match:
+    if path.is_dir():
+        return Match.POSSIBLE if _edge_lists(path) else Match.NO
+    if files.suffix(path) in _SUFFIXES or _NAMED.fullmatch(path.name):
+        return Match.CERTAIN
+    if files.suffix(path) == ".content":
+        return Match.CERTAIN if _pair(path)[0] else Match.NO
+    table = glance(path, comments=True, names=(*SOURCES, *TARGETS))
+    if table is None or table.width < 2:
+        return Match.NO
+    if table.named(SOURCES) and table.named(TARGETS):
+        # Elsewhere in a table, "source" and "target" are as likely a feature and the label.
+        ends = {*table.named(SOURCES), *table.named(TARGETS)}
+        named = not any(table.layout.numeric[i] for i in ends) and table.width < 5
+        return Match.CERTAIN if ends == {0, 1} or named else Match.NO
+    if re.search(r"Nodes:\s*\d+\s+Edges:|FromNodeId|SrcNId|^% *(a?sym|bip)\b", table.layout.above):
+        return Match.CERTAIN
+    # Two columns of integers are a table in a .csv file, and a graph anywhere else.
+    bare = table.width == 2 and table.names is None
+    whole = all(cells.is_integer(cell) for _, row in table.layout.sample[:100] for cell in row[:2])
+    if bare and whole and files.suffix(path) not in (".csv", ".tsv", ".tab"):
+        return Match.LIKELY
+    return Match.NO

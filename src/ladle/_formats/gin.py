@@ -1,0 +1,145 @@
+"""The single-file format of GIN and DGCNN.
+
+The first line counts the graphs. Each graph is a line `nodes label`, then for each node a line
+`tag degree neighbours... attributes...`, with neighbours numbered from 0 within the graph.
+"""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ladle._data.source import Source
+from ladle._formats import casting, files, labelled_graphs
+from ladle._formats.delimited import cells, text
+from ladle._formats.format import Format, Match
+from ladle._formats.labelled_graphs import Graphs, offsets
+
+
+class _Lines:
+    """Every number of a file, and where each line's numbers start."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        values, counts, numbers = [np.empty(0)], [], []
+        for block in text.blocks(path):
+            found = [(number, line.split()) for number, line in text.lines(block)]
+            lengths = [len(words) for _, words in found]
+            try:
+                flat = [word for _, words in found for word in words]
+                values.append(cells.numbers(flat, np.dtype(np.float64)))
+            except cells.BadCell as bad:
+                number, _ = found[np.searchsorted(np.cumsum(lengths), bad.index, "right")]
+                message = f"{text.shown(flat[bad.index])} is not a number; a GIN file holds "
+                raise text.error(path, number, message + "only numbers and spaces") from None
+            counts += lengths
+            numbers += [number for number, _ in found]
+        self.values, self.counts = np.concatenate(values), np.array(counts, np.int64)
+        self.starts, self.numbers = offsets(self.counts), numbers
+
+    def error(self, line: int, message: str) -> ValueError:
+        return text.error(self.path, self.numbers[line], message)
+
+    def refuse(self, wrong: np.ndarray, lines: np.ndarray, message: str) -> None:
+        if wrong.any():
+            raise self.error(lines[wrong.argmax()], message)
+
+    def integers(self, at: np.ndarray, what: str) -> np.ndarray:
+        values = self.values[at]
+        wrong = ~(np.abs(values) < 2.0**53) | (values != np.rint(values))
+        if wrong.any():
+            line = np.searchsorted(self.starts, at[wrong.argmax()], "right") - 1
+            raise self.error(int(line), f"{what} must be an integer, not {values[wrong.argmax()]}")
+        return values.astype(np.int64)
+
+
+def read(
+    paths: list[Path],
+    *,
+    simplify: bool = True,
+    one_hot: bool = True,
+    dtype: DTypeLike = np.float32,
+) -> Source:
+    kind = casting.number_type(dtype)
+    graphs = [_graphs(_Lines(_file(path)), kind) for path in paths]
+    return labelled_graphs.dataset(graphs, simplify, one_hot, kind)
+
+
+def _file(path: Path) -> Path:
+    """The file itself, or the NAME.txt of a folder NAME."""
+    if not path.is_dir():
+        return path
+    name = f"{path.resolve().name}.txt"
+    found = (path / f"{name}{packed}" for packed in ("", ".gz", ".bz2", ".xz"))
+    return next(filter(Path.is_file, found), path / name)
+
+
+def _heads(lines: _Lines) -> np.ndarray:
+    """The line that opens each graph."""
+    total = len(lines.counts)
+    if not total:
+        raise ValueError(f"{lines.path} is empty")
+    claimed = lines.values[0]
+    if lines.counts[0] != 1 or not claimed.is_integer() or claimed < 1:
+        raise lines.error(0, "a GIN file starts with the number of its graphs, alone on a line")
+    heads, at = [], 1
+    while at < total:
+        size = lines.values[lines.starts[at]]
+        if lines.counts[at] != 2 or not size.is_integer() or size < 0:
+            message = "expected a graph's node count and label; check the node count before it"
+            raise lines.error(at, message)
+        if size >= total - at:
+            message = f"this graph claims {size:,.0f} nodes, but only {total - at - 1:,} lines "
+            raise lines.error(at, message + "follow; the file is cut off")
+        heads.append(at)
+        at += int(size) + 1
+    if len(heads) != claimed:
+        message = f"the file claims {claimed:,.0f} graphs, but holds {len(heads):,}"
+        raise lines.error(0, message + "; it is cut off, or the count is wrong")
+    return np.array(heads)
+
+
+def _graphs(lines: _Lines, dtype: np.dtype) -> Graphs:
+    heads = _heads(lines)
+    sizes = np.diff(heads, append=len(lines.counts)) - 1
+    rows = np.delete(np.arange(len(lines.counts)), [0, *heads])
+    starts, counts = lines.starts[rows], lines.counts[rows]
+    lines.refuse(counts < 2, rows, "a node's line needs a tag and a degree")
+    degrees = lines.integers(starts + 1, "a degree")
+    extra = counts - 2 - degrees
+    message = "the degree does not match the neighbours listed; the line is cut off or wrong"
+    lines.refuse((degrees < 0) | (extra < 0), rows, message)
+    width = int(np.bincount(extra).argmax()) if len(rows) else 0
+    lines.refuse(extra != width, rows, f"{message} (other nodes have {width} attributes)")
+
+    source = np.repeat(np.arange(len(rows)), degrees)
+    at = np.arange(len(source)) + (starts + 2 - offsets(degrees)[:-1])[source]
+    target = lines.integers(at, "a neighbour")
+    graph = np.repeat(np.arange(len(sizes)), sizes)[source]
+    message = "a neighbour is outside its graph, whose nodes are numbered from 0"
+    lines.refuse((target < 0) | (target >= sizes[graph]), rows[source], message)
+    target += offsets(sizes)[graph]
+
+    parts = {
+        "graph_labels": lines.integers(lines.starts[heads] + 1, "a graph's label")[:, None],
+        "node_labels": lines.integers(starts, "a tag")[:, None],
+    }
+    if width:
+        values = lines.values[(starts + 2 + degrees)[:, None] + np.arange(width)]
+        try:
+            parts["node_attributes"] = cells.narrowed(values, dtype)
+        except cells.BadCell as bad:
+            raise lines.error(rows[bad.index // width], str(bad)) from None
+    return Graphs(lines.path, sizes, np.stack([source, target]), parts)
+
+
+def _match(path: Path) -> Match:
+    start = files.head(_file(path), 1 << 12).decode(text.ENCODING, "replace").replace("\r", "\n")
+    found = [line.split() for _, line in text.lines(text.Block(1, start))][:3]
+    if [len(words) for words in found[:2]] != [1, 2] or len(found) < 3 or len(found[2]) < 2:
+        return Match.NO
+    opening = [*found[0], *found[1], *found[2][:2]]
+    return Match.CERTAIN if all(map(cells.is_integer, opening)) else Match.NO
+
+
+FORMAT = Format("gin", _match, read, together=True)

@@ -1,0 +1,204 @@
+"""Molecules as SMILES: a `.smi` file, or a table with a SMILES column and targets."""
+
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ladle._data.dataset import arrays
+from ladle._data.graph import Graph
+from ladle._data.source import Source
+from ladle._formats import casting, files, molecules
+from ladle._formats.delimited import Columns, Table, glance, targets, text
+from ladle._formats.delimited.targets import Chosen, Column
+from ladle._formats.format import Format, Match
+
+_SUFFIXES = (".smi", ".smiles", ".ism")
+_SMILES = ("smiles", "canonical_smiles", "isomeric_smiles", "smiles_string", "smile")
+_NAMES = ("name", "id", "mol_id", "compound_id", "cid", "chembl_id", "zinc_id", "title")
+_NOT_TARGETS = (*_SMILES, *_NAMES, "index", "num", "no")
+_TITLE_LINES = 5
+_LOOKS_LIKE = re.compile(r"(Cl|Br|[BCNOPSFIbcnops*]|\[[^\]\s]+\]|[-=#$:/\\().%\d])+")
+
+
+class _Rows(NamedTuple):
+    smiles: list[str]
+    line_of: Callable[[int], int | None]
+    names: list[str] | None = None
+    table: Table | None = None
+    y: Any = None
+    y_at: list[int] | None = None
+    notes: Sequence[str] = ()
+
+
+def read(
+    paths: list[Path],
+    *,
+    smiles: Column | None = None,
+    label: Chosen = None,
+    labels: str | None = None,
+    hydrogens: bool = False,
+    kekulize: bool = False,
+    dtype: DTypeLike = np.int64,
+    delimiter: str | None = None,
+    header: bool | None = None,
+    skip_rows: int = 0,
+    decimal: str | None = None,
+    encoding: str = text.ENCODING,
+) -> Source:
+    kind = casting.number_type(dtype)
+    named = [*_SMILES, smiles] if isinstance(smiles, str) else _SMILES
+    dialect = {"delimiter": delimiter, "header": header, "decimal": decimal, "names": named}
+    plain = all(option is None for option in (smiles, label, delimiter, header))
+    found: list[_Rows] = []
+    for path in paths:
+        if (
+            plain
+            and files.suffix(path) in _SUFFIXES
+            and (rows := _from_lines(path, encoding, skip_rows))
+        ):
+            found.append(rows)
+        else:
+            table = Table(path, **dialect, skip_rows=skip_rows, encoding=encoding)
+            found.append(_from_table(table, smiles, label, labels, found[0] if found else None))
+
+    strings = [string for rows in found for string in rows.smiles]
+    fields, classes = _fields(paths, found, labels)
+    parsed = molecules.parse(strings, hydrogens, kekulize)
+    notes = [note for rows in found for note in rows.notes]
+    if not parsed.kept.all():
+        notes.append(_rejections(paths, found, parsed.kept))
+        warnings.warn(notes[-1], stacklevel=5)
+    kept = np.flatnonzero(parsed.kept)
+    fields = {
+        name: values[kept] if isinstance(values, np.ndarray) else [values[i] for i in kept]
+        for name, values in {**fields, "smiles": strings}.items()
+    }
+    graphs = Graph.from_columns(
+        parsed.edge_index,
+        parsed.node_ptr,
+        parsed.edge_ptr,
+        nodes={"x": parsed.x.astype(kind)},
+        edges={"edge_attr": parsed.edge_attr.astype(kind)},
+        fields={**fields, "row": kept},
+    )
+    data = arrays(graphs)
+    data.classes, data.notes = classes, notes
+    return data
+
+
+def _from_lines(path: Path, encoding: str, skip_rows: int) -> _Rows | None:
+    """Lines of a SMILES string and, after white space, a name. None if a header tells of more."""
+    found: list[Any] = []
+    for block in text.blocks(path, encoding, skip_rows):
+        for number, line in text.lines(block):
+            string, name = (*line.split(None, 1), "")[:2]
+            if len(found) < _TITLE_LINES and not _LOOKS_LIKE.fullmatch(string):
+                words = re.findall(r"\w+", line.lower())
+                if string.lower() in _SMILES and (not name or name.lower() in _NAMES):
+                    found.clear()
+                    continue
+                if "," in string or ";" in string or set(words) & set(_SMILES):
+                    return None
+            found.append((number, string, name))
+    if not found:
+        raise ValueError(f"{path} has no molecules")
+    numbers, strings, names = map(list, zip(*found, strict=True))
+    return _Rows(strings, numbers.__getitem__, names if any(names) else None)
+
+
+def _from_table(
+    table: Table, smiles: Column | None, label: Any, labels: str | None, first: _Rows | None
+) -> _Rows:
+    table.need_rows()
+    at = _smiles_column(table) if smiles is None else table.position(smiles, "smiles")
+    if at is None:
+        raise ValueError(f"no column of {table.path} is named smiles; pass smiles=its name")
+    wanted, notes = {"smiles": Columns([at], str)}, list(table.layout.notes)
+    if label is not None:
+        chosen = targets.positions(table, label, "label")
+    else:
+        others = {at, *table.named(_NOT_TARGETS), *[0] * targets.is_row_number(table)}
+        chosen = [i for i in range(table.width) if table.layout.numeric[i] and i not in others]
+        if first and first.table and first.y_at:
+            chosen = targets.aligned(table, chosen, first.table, first.y_at)
+        elif chosen:
+            notes.append(f"y holds {_listed(table, chosen)}; label= chooses others.")
+        if words := [i for i in range(table.width) if i not in (*others, *chosen)]:
+            notes.append(f"The text in {_listed(table, words)} was left out; label= takes one.")
+    if chosen or label is not None:
+        wanted["y"] = targets.request(table, chosen, labels)
+    if names := [i for i in table.named(_NAMES) if i != at and i not in chosen]:
+        wanted["name"] = Columns(names[:1], str)
+    found = table.read(wanted)
+    names_found = found["name"].to_pylist() if names else None
+    strings = found["smiles"].to_pylist()
+    return _Rows(strings, table.line_of, names_found, table, found.get("y"), chosen, notes)
+
+
+def _listed(table: Table, positions: list[int]) -> str:
+    titles = ", ".join(map(table.title, positions[:8])) + ", ..." * (len(positions) > 8)
+    return f"{titles} of {table.path.name}"
+
+
+def _smiles_column(table: Table) -> int | None:
+    """The column named for SMILES or, failing that, the one whose cells look like it."""
+    for name in _SMILES:
+        if found := table.named([name]):
+            return found[0]
+    rows = [row for _, row in table.layout.sample[:100] if len(row) >= table.width]
+    for i in range(table.width):
+        if rows and not table.layout.numeric[i]:
+            alike = [row[i] for row in rows if _LOOKS_LIKE.fullmatch(row[i])]
+            # Codes such as C1 or NO are SMILES by their letters too, but have no bonds.
+            bonded = any(re.search(r"[A-Za-z][(=#].*[A-Za-z]|cc", cell) for cell in alike)
+            if bonded and len(alike) > 0.8 * len(rows):
+                return i
+    return None
+
+
+def _fields(
+    paths: list[Path], found: list[_Rows], labels: str | None
+) -> tuple[dict[str, Any], list[Any] | None]:
+    fields: dict[str, Any] = {}
+    classes = None
+    if tables := [rows.table for rows in found if rows.table and rows.y is not None]:
+        if len(tables) < len(found):
+            bare = next(path for path, rows in zip(paths, found, strict=True) if rows.y is None)
+            raise ValueError(f"{tables[0].path} has targets and {bare} has none; read them apart")
+        fields["y"], classes = targets.gather(tables, [rows.y for rows in found], labels)
+    if any(rows.names for rows in found):
+        fields["name"] = [name for rows in found for name in rows.names or [""] * len(rows.smiles)]
+    return fields, classes
+
+
+def _rejections(paths: list[Path], found: list[_Rows], kept: np.ndarray) -> str:
+    index = int(kept.argmin())
+    for path, rows in zip(paths, found, strict=True):
+        if index < len(rows.smiles):
+            first = f"{text.shown(rows.smiles[index])} in {path}, line {rows.line_of(index)}"
+            break
+        index -= len(rows.smiles)
+    if not kept.any():
+        raise ValueError(
+            f"RDKit rejected every molecule, starting with {first}; "
+            "if the SMILES are in another column, pass smiles= or delimiter="
+        )
+    return (
+        f"RDKit rejected {len(kept) - kept.sum():,} of {len(kept):,} molecules, which were left "
+        f"out; the first is {first}."
+    )
+
+
+def _match(path: Path) -> Match:
+    if files.suffix(path) in _SUFFIXES and path.is_file():
+        return Match.CERTAIN
+    table = glance(path, names=_SMILES)
+    return Match.CERTAIN if table and _smiles_column(table) is not None else Match.NO
+
+
+FORMAT = Format("smiles", _match, read, together=True)

@@ -1,0 +1,124 @@
+"""TU Dortmund graph datasets: a folder of `<NAME>_<part>.txt` files."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ladle._data.source import Source
+from ladle._formats import casting, labelled_graphs
+from ladle._formats.delimited import Table
+from ladle._formats.format import Format, Match
+
+_FILE = re.compile(
+    r"(.+?)_(a|graph_indicator|(?:node|edge|graph)_(?:labels|attributes))\.txt(?:\.(?:gz|bz2|xz))?",
+    re.IGNORECASE,
+)
+
+
+def read(
+    paths: list[Path],
+    *,
+    simplify: bool = True,
+    one_hot: bool = True,
+    attributes: bool = True,
+    dtype: DTypeLike = np.float32,
+) -> Source:
+    kind = casting.number_type(dtype)
+    graphs = [_graphs(_files(path), attributes, kind) for path in paths]
+    return labelled_graphs.dataset(graphs, simplify, one_hot, kind)
+
+
+def _datasets(path: Path) -> dict[str, dict[str, Path]]:
+    """The files of each dataset that a folder holds, or of the one that a file belongs to."""
+    if path.is_file():
+        own = _FILE.fullmatch(path.name)
+        beside = _datasets(path.parent) if own else {}
+        return {name: files for name, files in beside.items() if own and name == own[1]}
+    # PyG keeps the files in raw/, and the archives unpack into a folder of the dataset's name.
+    for folder in (path, path / "raw", path / path.name):
+        found: dict[str, dict[str, Path]] = {}
+        for file in sorted(folder.glob("*_*.[tT][xX][tT]*"), reverse=True):
+            if (parts := _FILE.fullmatch(file.name)) and not file.name.startswith("._"):
+                found.setdefault(parts[1], {})[parts[2].lower()] = file
+        if found:
+            return found
+    return {}
+
+
+def _files(path: Path) -> dict[str, Path]:
+    found = _datasets(path)
+    if len(found) > 1:
+        raise ValueError(
+            f"{path} holds the TU datasets {', '.join(sorted(found))}; pass one's _A.txt file"
+        )
+    name, files = next(iter(found.items()), ("NAME", {}))
+    for part in ("A", "graph_indicator"):
+        if part.lower() not in files:
+            raise FileNotFoundError(f"{path} lacks {name}_{part}.txt, which a TU dataset needs")
+    return files
+
+
+def _graphs(files: dict[str, Path], attributes: bool, dtype: np.dtype) -> labelled_graphs.Graphs:
+    graph_of = _indicator(Table(files["graph_indicator"]))
+    edge_index = _edges(Table(files["a"]), graph_of)
+    sizes = np.bincount(graph_of)
+    counts = {"node": len(graph_of), "edge": edge_index.shape[1], "graph": len(sizes)}
+    parts = {}
+    for part, file in files.items():
+        kind, _, role = part.partition("_")
+        if role == "labels" or (role == "attributes" and (attributes or kind == "graph")):
+            table = Table(file)
+            parts[part] = table.matrix(np.int64 if role == "labels" else dtype)
+            owner = files["a" if kind == "edge" else "graph_indicator"].name
+            table.expect(len(parts[part]), counts[kind], f"{kind}s in {owner}")
+    return labelled_graphs.Graphs(files["a"].parent, sizes, edge_index, parts)
+
+
+def _indicator(table: Table) -> np.ndarray:
+    """Each node's graph, from 0."""
+    table.need_rows()
+    ids = table.matrix(np.int64, width=1)[:, 0]
+    steps = np.diff(ids, prepend=0)
+    wrong = (steps != 0) & (steps != 1)
+    wrong[0] = ids[0] != 1
+    if wrong.any():
+        row = int(wrong.argmax())
+        place = f"follows graph {ids[row - 1]}" if row else "comes first"
+        message = f"graph {ids[row]} {place}; graphs must count up from 1, their nodes together"
+        raise table.error(row, message)
+    return ids - 1
+
+
+def _edges(table: Table, graph_of: np.ndarray) -> np.ndarray:
+    table.need_rows()
+    pairs = table.matrix(np.int64, width=2)
+    outside = (pairs < 1) | (pairs > len(graph_of))
+    if outside.any():
+        at = int(outside.argmax())
+        raise table.error(
+            at // 2,
+            f"there is no node {pairs.flat[at]}: the graph indicator has the nodes 1 to "
+            f"{len(graph_of)}; it is cut off, or this line is wrong",
+        )
+    pairs -= 1
+    across = graph_of[pairs[:, 0]] != graph_of[pairs[:, 1]]
+    if across.any():
+        row = int(across.argmax())
+        first, second = graph_of[pairs[row]] + 1
+        message = f"this edge joins graphs {first} and {second}; node ids run over all graphs"
+        raise table.error(row, message)
+    return pairs.T
+
+
+def _match(path: Path) -> Match:
+    found = _datasets(path).values()
+    if any("graph_indicator" in files for files in found):
+        # A label file by itself is more likely wanted as a table.
+        whole = path.is_dir() or path.name.lower().rpartition("_")[2].startswith("a.")
+        return Match.CERTAIN if whole else Match.NO
+    return Match.LIKELY if path.is_dir() and any(len(files) > 1 for files in found) else Match.NO
+
+
+FORMAT = Format("tu", _match, read, together=True)
