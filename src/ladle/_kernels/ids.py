@@ -5,6 +5,7 @@ the table's length is a power of two, and slots are hashed and probed in turn.
 """
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ladle._kernels.jit import kernel, prefetch
 
@@ -47,53 +48,68 @@ def find(
     table: np.ndarray, direct: bool, low: int, keys: np.ndarray, wanted: np.ndarray
 ) -> np.ndarray:
     """The position of each wanted key, or -1. A damaged table cannot give a wrong one."""
-    size, base, width = len(table), np.int64(table.ctypes.data), table.itemsize
-    found = np.full(len(wanted), -1, np.int64)
-    for i in range(len(wanted)):
-        if i + _AHEAD < len(wanted):
-            prefetch(base + _home(wanted[i + _AHEAD], size, direct, low) * width)
-        slot = _home(wanted[i], size, direct, low)
-        if 0 <= slot < size:
-            found[i] = table[slot]
-    # A second pass, so that the keys to compare with can be fetched ahead as well.
-    for i in range(len(wanted)):
-        if i + _AHEAD < len(wanted):
-            prefetch(np.int64(keys.ctypes.data) + found[i + _AHEAD] * 8)
-        row, slot = found[i], _home(wanted[i], size, direct, low)
-        found[i] = -1
-        for _ in range(1 if direct else size):
-            if not 0 <= row < len(keys):
-                break
-            if keys[row] == wanted[i]:
-                found[i] = row
-                break
-            if not direct:
-                slot = (slot + 1) & (size - 1)
-                row = table[slot]
+    size, count = len(table), len(wanted)
+    found, slots = np.full(count, -1, np.int64), np.empty(count, np.int64)
+    rows, pending = np.empty(count, np.int64), np.arange(count)
+    for i in range(count):
+        slots[i] = _home(wanted[i], size, direct, low)
+    # Each round probes once for every key still pending, so that the cache misses overlap.
+    for _ in range(1 if direct else size):
+        if count == 0 or len(keys) == 0:
+            break
+        for i in range(count):
+            if i + _AHEAD < count:
+                prefetch(np.int64(table.ctypes.data) + slots[i + _AHEAD] * table.itemsize)
+            rows[i] = table[slots[i]] if 0 <= slots[i] < size else -1
+        left = 0
+        for i in range(count):
+            if i + _AHEAD < count:
+                prefetch(np.int64(keys.ctypes.data) + rows[i + _AHEAD] * 8)
+            at, row = pending[i], rows[i]
+            if 0 <= row < len(keys):
+                miss = np.int64(keys[row] != wanted[at])
+                found[at] = row | -miss
+                pending[left], slots[left] = at, (slots[i] + 1) & (size - 1)
+                left += miss
+        count = left
     return found
 
 
 @kernel
-def number(
-    table: np.ndarray, direct: bool, keys: np.ndarray, count: int, met: np.ndarray, rows: np.ndarray
+def number_direct(
+    table: np.ndarray, keys: np.ndarray, count: int, met: np.ndarray, rows: np.ndarray
+) -> int:
+    """As `number_hashed`, for a direct table whose `low` is 0.
+
+    The new keys ascend. That costs nothing here, and their edges and features are then read in
+    the order that memory holds them.
+    """
+    marks = np.zeros((len(table) + 63) >> 6, np.uint64)
+    for i in range(len(met)):
+        marks[met[i] >> 6] |= np.uint64(1) << np.uint64(met[i] & 63)
+    for i in range(count):
+        marks[keys[i] >> 6] &= ~(np.uint64(1) << np.uint64(keys[i] & 63))
+    for word in range(len(marks)):
+        bits = marks[word]
+        while bits:
+            key = 64 * word + np.int64(trailing_zeros(bits))
+            keys[count], table[key] = key, count
+            count += 1
+            bits &= bits - np.uint64(1)
+    for i in range(len(met)):
+        rows[i] = table[met[i]]
+    return count
+
+
+@kernel
+def number_hashed(
+    table: np.ndarray, keys: np.ndarray, count: int, met: np.ndarray, rows: np.ndarray
 ) -> int:
     """Write to `rows` the position of each key of `met`, appending new ones to `keys[:count]`.
 
-    `keys` has room for all of `met`, and `low` is 0. Returns the new count.
+    `keys` has room for all of `met`, and `rows` may be `met`. Returns the new count.
     """
     size, base, width = len(table), np.int64(table.ctypes.data), table.itemsize
-    if direct:
-        for i in range(len(met)):
-            if i + _AHEAD < len(met):
-                prefetch(base + met[i + _AHEAD] * width)
-            # Whether a key is new is a coin toss, so this does not branch on it.
-            key = met[i]
-            row = np.int64(table[key])
-            new = row >> 63
-            row = (row & ~new) | (count & new)
-            keys[count], table[key], rows[i] = key, row, row
-            count -= new
-        return count
     for i in range(len(met)):
         if i + _AHEAD < len(met):
             prefetch(base + _home(met[i + _AHEAD], size, False, 0) * width)

@@ -100,7 +100,7 @@ def _stream(key: int, node: int) -> np.uint64:
 @kernel(inline="always")
 def _uniform(stream: np.uint64, turn: int) -> float:
     """A stream's number in [0, 1) for this turn."""
-    return np.int64(_mix(stream + np.uint64(turn) * _STRIDE) >> np.uint64(11)) * 2.0**-53  # type: ignore[return-value]
+    return np.int64(_mix(stream + np.uint64(turn) * _STRIDE) >> np.uint64(11)) * 2.0**-53
 
 
 @kernel
@@ -126,16 +126,25 @@ def draw(
         if fanout < 0 or degree == 0 or (degree <= fanout and not replace):
             taken = degree
             for j in range(degree):
-                picks[total + j] = start + j
+                picks[np.uint64(total + j)] = start + j
         elif replace:
             for j in range(fanout):
-                picks[total + j] = start + int(_uniform(stream, j) * degree)
-        else:
-            # Floyd's algorithm: one draw for each pick, however large the degree.
+                picks[np.uint64(total + j)] = start + int(_uniform(stream, j) * degree)
+        elif degree <= 64:
+            # Floyd's algorithm: one draw for each pick. Here what is taken fits a register.
+            marks = np.uint64(0)
             for j in range(fanout):
                 top = degree - fanout + j
                 pick = int(_uniform(stream, j) * (top + 1))
-                pick += (top - pick) * seen[pick]
+                pick += (top - pick) & -np.int64((marks >> np.uint64(pick)) & np.uint64(1))
+                marks |= np.uint64(1) << np.uint64(pick)
+                picks[np.uint64(total + j)] = start + pick
+        else:
+            for j in range(fanout):
+                top = degree - fanout + j
+                pick = int(_uniform(stream, j) * (top + 1))
+                if seen[pick]:
+                    pick = top
                 seen[pick] = 1
                 picks[total + j] = start + pick
             for j in range(fanout):

@@ -7,6 +7,7 @@ import numpy as np
 
 from ladle import _kernels
 from ladle._data import foreign
+from ladle._sampling import memory
 
 _IN_ORDER = np.empty(0, np.int64)
 
@@ -39,7 +40,7 @@ def gather(pieces: Sequence[Piece]) -> Any:
             return first[pieces[0].rows]
         stacked = sparse.vstack([piece.column[piece.rows] for piece in pieces], format="csr")
         return stacked[np.argsort(np.concatenate([piece.places for piece in pieces]))]
-    out = np.empty((sum(len(piece.rows) for piece in pieces), *first.shape[1:]), first.dtype)
+    out = memory.empty((sum(len(piece.rows) for piece in pieces), *first.shape[1:]), first.dtype)
     if out.nbytes:
         width = out.nbytes // len(out)
         for column, rows, places in pieces:

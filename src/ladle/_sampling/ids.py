@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from ladle import _kernels
+from ladle._sampling import memory
 
 
 def integers(values: Any, what: str) -> np.ndarray:
     """`values` as int64, or as uint64 if they are that."""
     array = np.asarray(values)
-    if array.dtype.kind == "f" and isinstance(values, list | tuple):
-        # NumPy makes floats of Python ints that lie on both sides of 2**63.
-        if all(isinstance(value, int) and value >= 0 for value in values):
-            array = np.array(values, np.uint64)
+    # NumPy makes floats of Python ints that lie on both sides of 2**63.
+    rounded = array.dtype.kind == "f" and isinstance(values, list | tuple)
+    if rounded and all(isinstance(value, int) and value >= 0 for value in values):
+        array = np.array(values, np.uint64)
     if array.dtype.kind not in "iu" and array.size:
         hint = "; numpy.flatnonzero turns a mask into ids" if array.dtype == bool else ""
         raise TypeError(f"{what} must be integers of at most 64 bits, not {array.dtype}{hint}")
@@ -42,7 +43,9 @@ def empty_table(count: int, span: int) -> tuple[np.ndarray, bool]:
     """A table for up to `count` keys out of `span` consecutive ones, and whether it is direct."""
     hashed = 1 << (2 * count).bit_length()
     direct = span <= 2 * hashed
-    return np.full(span if direct else hashed, -1, np.int32 if count < 2**31 else np.int64), direct
+    table = memory.empty((span if direct else hashed,), np.int32 if count < 2**31 else np.int64)
+    table.fill(-1)
+    return table, direct
 
 
 @dataclass(frozen=True)

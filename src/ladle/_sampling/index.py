@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ladle import _kernels
-from ladle._sampling import folder
+from ladle._sampling import folder, memory
 from ladle._sampling.ids import frozen
 
 _NO_IDS = np.empty(0, np.int64)
@@ -56,7 +56,9 @@ class Index:
         order = None if times is None else np.argsort(times, kind="stable")
         sources, targets = (frozen(ends if order is None else ends[order]) for ends in edge_index)
         highest = len(targets) if ids is None else ids.max(initial=0)
-        edges = np.empty((len(targets), 2), np.int32 if max(shape[0], highest) < 2**31 else np.int64)
+        edges = np.empty(
+            (len(targets), 2), np.int32 if max(shape[0], highest) < 2**31 else np.int64
+        )
         ptr = np.zeros(shape[1] + 1, np.int64)
         kernels.count(targets, ptr)
         kernels.group(sources, targets, ptr, edges)
@@ -102,7 +104,7 @@ class Index:
             room = np.count_nonzero(degrees) * ask.fanout
         else:
             room = np.minimum(degrees, ask.fanout, out=degrees).sum()
-        counts, picks = np.empty(len(rows), self.edges.dtype), np.empty(room, np.int64)
+        counts, picks = np.empty(len(rows), self.edges.dtype), memory.empty((room,), np.int64)
         common = spans, frozen(ask.nodes), ask.key, ask.fanout, ask.replace, seen, counts, picks
         weighted = ask.weighted and self.weights is not None
         latest = ask.latest and self.times is not None
@@ -112,7 +114,7 @@ class Index:
             total = kernels.draw_with_care(*common, self.edges, latest, *weights, *hidden)
         else:
             total = kernels.draw(*common)
-        edges = np.empty((2, total), self.edges.dtype)
+        edges = memory.empty((2, total), self.edges.dtype)
         kernels.fetch(self.edges, picks[:total], edges)
         if total and edges[0].view(f"u{edges.itemsize}").max() >= self.num_sources:
             raise _damage()
@@ -123,7 +125,7 @@ class Index:
         return _kernels.neighbors.linked(self.edges, self._spans(rows), sources)
 
     def _spans(self, rows: np.ndarray) -> np.ndarray:
-        spans = np.empty((len(rows), 2), np.int64)
+        spans = memory.empty((len(rows), 2), np.int64)
         if not _kernels.neighbors.locate(self.ptr, frozen(rows), len(self.edges), spans):
             raise _damage()
         return spans

@@ -7,10 +7,10 @@ import numpy as np
 
 from ladle._data import pyg
 from ladle._data.dataset import only_graph
-from ladle._data.draft import Draft
 from ladle._data.graph import Graph
 from ladle._data.hetero import HeteroGraph
 from ladle._data.record import Record
+from ladle._data.roles import Apart
 from ladle._data.source import Source
 
 Group = Any
@@ -55,7 +55,12 @@ class Layout:
 
     def tree(self) -> list[dict[str, Any]]:
         return [
-            {"group": group, "count": count, "ends": self.ends.get(group), "names": self.names[group]}
+            {
+                "group": group,
+                "count": count,
+                "ends": self.ends.get(group),
+                "names": self.names[group],
+            }
             for group, count in self.counts.items()
         ]
 
@@ -70,24 +75,16 @@ class Layout:
         )
 
     def graph(self, counts: dict[str, int], rows: Fields, plain: Fields) -> Graph | HeteroGraph:
-        """A graph of this layout, with fields that have `rows`, and others beside them."""
-        graph: Graph | HeteroGraph
+        """A graph of this layout, made of `rows`. `plain` has other fields, its own under None."""
+        for group, fields in rows.items():
+            if twice := fields.keys() & plain[group].keys():
+                raise ValueError(f"the name {twice.pop()!r} is used twice; rename that field")
+            fields |= {name: Apart(value) for name, value in plain[group].items()}
         if self.typed:
             nodes = {group: {"num_nodes": count, **rows[group]} for group, count in counts.items()}
-            graph = HeteroGraph(nodes, {group: rows[group] for group in self.ends})
-        else:
-            edges = dict(rows[EDGES])
-            graph = Graph(edges.pop("edge_index"), counts[NODES], nodes=rows[NODES], edges=edges)
-        draft = Draft(frozenset(), graph)
-        for group, fields in plain.items():
-            prefix = graph._prefix(group if isinstance(group, tuple) else (group,))
-            prefix = () if group is None else prefix
-            for name in fields:
-                if (*prefix, name) in graph._values:
-                    raise ValueError(f"the name {name!r} is used twice; rename or leave out one")
-            draft.add(prefix, fields, None)
-        draft.finish(graph)
-        return graph
+            return HeteroGraph(nodes, {group: rows[group] for group in self.ends}, plain[None])
+        edges = rows[EDGES].pop("edge_index")
+        return Graph(edges, counts[NODES], nodes=rows[NODES], edges=rows[EDGES], fields=plain[None])
 
 
 def unpack(given: Any) -> tuple[Layout, dict[Group, np.ndarray], dict[tuple[Group, str], Any]]:

@@ -61,7 +61,9 @@ class Links:
 
     def _checked(self, given: Any) -> np.ndarray:
         if isinstance(given, tuple):
-            raise TypeError("give the pairs as one array, such as numpy.stack([sources, targets], 1)")
+            raise TypeError(
+                "give the pairs as one array, such as numpy.stack([sources, targets], 1)"
+            )
         pairs = integers(given, "pairs")
         if pairs.ndim != 2 or pairs.shape[1] != 2:
             raise ValueError(
@@ -86,7 +88,9 @@ class Links:
             if not len(missing):
                 break
             slots = np.repeat(missing, tries)
-            tried = np.stack([sources[parents[slots]], rng.integers(self._sizes[1], size=len(slots))])
+            tried = np.stack(
+                [sources[parents[slots]], rng.integers(self._sizes[1], size=len(slots))]
+            )
             bad = self._extractor.graph.linked({self._group: tried})[self._group]
             bad |= np.isin(self._codes(tried), self._codes(known))
             if self._ends[0] == self._ends[1]:
@@ -103,7 +107,9 @@ class Links:
     def _number(self, pairs: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """The input nodes of each type, and the pairs as positions among them."""
         source, target = self._ends
-        sides = {source: pairs.ravel()} if source == target else {source: pairs[0], target: pairs[1]}
+        sides = (
+            {source: pairs.ravel()} if source == target else {source: pairs[0], target: pairs[1]}
+        )
         inputs, positions = {}, []
         for kind, ids in sides.items():
             if self._extractor.rules.disjoint:
@@ -127,5 +133,7 @@ def _reverse_types(layout: Layout, group: Group, reverse: Any) -> list[Group]:
     named = reverse if isinstance(reverse, list) else [reverse]
     chosen = [layout.choose(other, "reverse", edges=True) for other in named]
     if not set(chosen) <= set(possible):
-        raise ValueError(f"reverse must be among {possible}, whose ends are those of {group!r} swapped")
+        raise ValueError(
+            f"reverse must be among {possible}, whose ends are those of {group!r} swapped"
+        )
     return chosen

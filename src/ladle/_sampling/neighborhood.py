@@ -92,9 +92,7 @@ class Neighborhood:
             plain[kind] = {"batch_size": len(ids)}
         return self._extractor.extract({kind: ids}, operator.index(seed), until, {}, plain)
 
-    def links(
-        self, negatives: int = 1, *, edge_type: Group = None, reverse: Any = None
-    ) -> Links:
+    def links(self, negatives: int = 1, *, edge_type: Group = None, reverse: Any = None) -> Links:
         """A transform from a batch of (source, target) pairs to the subgraph around them.
 
         Each pair gets `negatives` others with its source and a target that it has no edge to.

@@ -10,8 +10,9 @@ from ladle._data.hetero import HeteroGraph
 from ladle._sampling.features import FeatureStore
 from ladle._sampling.index import as_times
 from ladle._sampling.layout import Fields, Group
+from ladle._sampling.memory import Recycler
 from ladle._sampling.part import Topology, Want, fetch
-from ladle._sampling.walk import Rules, walk
+from ladle._sampling.walk import Edges, Nodes, Rules, walk
 
 
 def step_seed(step: Any) -> int:
@@ -36,6 +37,7 @@ class Extractor:
         self, graph: Topology, rules: Rules, extra: FeatureStore, only: Sequence[str] | None
     ) -> None:
         self.graph, self.rules, self.extra = graph, rules, extra
+        self._recycler = Recycler()
         layout = graph.layout
         known = sorted({name for names in layout.names.values() for name in names})
         if only is not None and not (isinstance(only, list | tuple) and set(only) <= set(known)):
@@ -84,8 +86,13 @@ class Extractor:
         plain: Fields,
     ) -> Graph | HeteroGraph:
         """`plain` has fields to add by group, with the graph's own under None."""
+        with self._recycler.active():
+            return self._fill(*walk(self.graph, self.rules, inputs, seed, until, hidden), plain)
+
+    def _fill(
+        self, nodes: dict[str, Nodes], edges: dict[Group, Edges], plain: Fields
+    ) -> Graph | HeteroGraph:
         layout = self.graph.layout
-        nodes, edges = walk(self.graph, self.rules, inputs, seed, until, hidden)
         rows: Fields = {}
         plain = {group: dict(plain.get(group, {})) for group in (None, *layout.counts)}
         wants = {}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ladle import _kernels
+from ladle._sampling import memory
 from ladle._sampling.ids import empty_table
 from ladle._sampling.index import Ask, Drawn
 from ladle._sampling.layout import Group
@@ -29,7 +30,7 @@ def derive(*parts: object) -> int:
 
 
 class Nodes:
-    """The nodes of one type in the order they were met, inputs first.
+    """The nodes of one type hop by hop, inputs first.
 
     A node's key is its id. In disjoint subgraphs it is `root * size + id`, so that each root
     meets the node for itself.
@@ -57,11 +58,10 @@ class Nodes:
             self._table, self._direct = empty_table(room, self.size * (self.roots or 1))
             _kernels.ids.place(self._table, self._direct, 0, known)
         if room > len(self.keys):
-            self.keys = np.empty(room, np.int64)
+            self.keys = memory.empty((room,), np.int64)
             self.keys[: self.count] = known
-        self.count = _kernels.ids.number(
-            self._table, self._direct, self.keys, self.count, keys, rows
-        )
+        number = _kernels.ids.number_direct if self._direct else _kernels.ids.number_hashed
+        self.count = number(self._table, self.keys, self.count, keys, rows)
 
 
 @dataclass
@@ -74,7 +74,7 @@ class Edges:
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """`edge_index` and `e_id`."""
         total = sum(self.per_hop)
-        edge_index, ids = np.empty((2, total), np.int64), np.empty(total, np.int64)
+        edge_index, ids = memory.empty((2, total), np.int64), memory.empty((total,), np.int64)
         start = 0
         for first, (counts, edges) in self.hops:
             end = start + edges.shape[1]

@@ -26,7 +26,9 @@ def _metis(layout: Layout, edges: dict[Group, np.ndarray], parts: int) -> np.nda
     pymetis = require("pymetis", "distributed")
     *starts, count = np.cumsum([0, *layout.node_counts.values()])
     first = dict(zip(layout.node_counts, starts, strict=True))
-    shifted = [pairs + [[first[end]] for end in layout.ends[group]] for group, pairs in edges.items()]  # noqa: RUF005
+    shifted = [
+        pairs + [[first[end]] for end in layout.ends[group]] for group, pairs in edges.items()
+    ]
     joined = np.hstack([np.empty((2, 0), np.int64), *shifted])
     del shifted
     # A part holds its nodes' incoming edges, so those are what there is to balance.

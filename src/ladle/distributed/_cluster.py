@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ladle import _kernels
+from ladle._sampling import memory
 from ladle._sampling.columns import Piece, gather
 from ladle._sampling.ids import IdMap
 from ladle._sampling.index import Ask, Drawn
@@ -66,7 +67,7 @@ class Cluster:
                 counts[at] = drawn[rank].counts
             starts = np.cumsum(counts) - counts
             dtype = np.result_type(*(edges.dtype for _, edges in drawn.values()))
-            edges = np.empty((2, counts.sum()), dtype)
+            edges = memory.empty((2, counts.sum()), dtype)
             for rank, at in shares.items():
                 _kernels.neighbors.weave(at, *drawn[rank], starts, edges)
             woven[group] = Drawn(counts.astype(dtype), edges)

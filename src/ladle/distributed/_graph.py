@@ -52,7 +52,9 @@ class DistributedGraph:
                 f"start one rank for each part with torchrun, or partition with parts={self.world}"
             )
         part, hot = manifest.read_part(path, self.rank)
-        self._peers = _rpc.Peers(_Service(part, manifest.token), timeout) if self.world > 1 else None
+        self._peers = (
+            _rpc.Peers(_Service(part, manifest.token), timeout) if self.world > 1 else None
+        )
         self._topology = Cluster(part, manifest.owners, self.rank, self._peers)
         if self._peers is None:
             return

@@ -1,0 +1,18 @@
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+from sampling.miniatures import write_blogcatalog, write_cora
+
+pytest.importorskip("torch_geometric")
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+
+
+@pytest.mark.parametrize(
+    ("name", "write"), [("sage_cora.py", write_cora), ("links_blogcatalog.py", write_blogcatalog)]
+)
+def test_the_example_learns(name, write, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [name, str(write(tmp_path / "data")), "--epochs", "15"])
+    runpy.run_path(str(EXAMPLES / name))
+    assert float(capsys.readouterr().out.split()[-1]) > 0.8
