@@ -1,5 +1,6 @@
 """Ladle turns training data into batches."""
 
+from ladle import distributed, images, samplers, transforms
 from ladle._data.dataset import Dataset, arrays, pack
 from ladle._data.graph import Graph
 from ladle._data.hetero import HeteroGraph
@@ -8,17 +9,29 @@ from ladle._data.roles import Ref
 from ladle._data.source import Source
 from ladle._data.step import Step
 from ladle._formats.read import read
+from ladle._loader.loader import Loader
+from ladle._order.budget import Budget
 from ladle._sampling import FeatureStore, Neighborhood
+from ladle.transforms._each import each
 
 __all__ = [
+    "Budget",
     "Dataset",
-    "FeatureStore", "Neighborhood", "Graph",
+    "FeatureStore",
+    "Graph",
     "HeteroGraph",
+    "Loader",
+    "Neighborhood",
     "Ragged",
     "Ref",
     "Source",
     "Step",
     "arrays",
+    "distributed",
+    "each",
+    "images",
     "pack",
     "read",
+    "samplers",
+    "transforms",
 ]

@@ -146,7 +146,9 @@ def test_every_source_has_the_dataset_methods(make):
 def test_splits_follow_views():
     data = ladle.arrays({"a": np.arange(5), "b": np.arange(5)})
     data.splits = {"test": data.subset([4, 2])}
-    doubled = data.select(["a"]).map(lambda batch, step: {"a": batch["a"] * 2, **batch.get("b", {})})
+    doubled = data.select(["a"]).map(
+        lambda batch, step: {"a": batch["a"] * 2, **batch.get("b", {})}
+    )
     same(doubled.splits["test"].take([0, 1]), {"a": np.array([8, 4])})
 
 

@@ -72,7 +72,9 @@ def test_batches_are_fresh_and_writable():
 
 
 def test_facts_hold_for_a_batch_only_if_every_graph_states_them():
-    stated = Graph(E, 3, sort_order="row", is_undirected=True, fields={"i": Ref([0, 2], is_sorted=True)})
+    stated = Graph(
+        E, 3, sort_order="row", is_undirected=True, fields={"i": Ref([0, 2], is_sorted=True)}
+    )
     plain = Graph(E, 3, fields={"i": Ref([2, 0])})
     data = ladle.pack([plain, stated, stated])
     both, mixed = data.take([1, 2]), data.take([1, 0])

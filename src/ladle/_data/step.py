@@ -64,10 +64,10 @@ class Step:
         branch = (*self._branch, *branch)
         return Step(ids, self._positions, self._seed, self.epoch, self.index, valid, branch)
 
-    def _only(self, place: int) -> "Step":
-        one = slice(place, place + 1)
-        step = self._changed(ids=self.ids[one], valid=self.valid[one])
-        step._positions = self._positions[one]
+    def _picked(self, places: Any) -> "Step":
+        """The samples at these places, with the draws that they have here."""
+        step = self._changed(ids=self.ids[places], valid=self.valid[places])
+        step._positions = self._positions[places]
         return step
 
     def __repr__(self) -> str:

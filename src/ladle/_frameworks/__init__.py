@@ -1,0 +1,28 @@
+"""Batches out to a framework's arrays."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+NAMES = ("numpy", "torch", "pyg", "jax", "paddle")
+
+
+class Handoff(NamedTuple):
+    """Either part may be None, for nothing to do."""
+
+    convert: Callable[[Any], Any] | None = None
+    """Runs on a worker thread."""
+    deliver: Callable[[Any], Any] | None = None
+    """Runs on the caller's thread, and so on its CUDA stream."""
+
+
+def handoff(to: str, device: Any) -> Handoff:
+    if to not in NAMES:
+        raise ValueError(f"to must be one of {', '.join(map(repr, NAMES))}, not {to!r}")
+    if to != "numpy":
+        return importlib.import_module(f"{__name__}.{to}").handoff(device)
+    if device is not None and str(device) != "cpu":
+        raise ValueError(
+            f"NumPy has no device {device!r}; pass to='torch', 'pyg', 'jax' or 'paddle'"
+        )
+    return Handoff()

@@ -1,0 +1,51 @@
+"""To PyTorch, on the same memory."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from ladle._data import tree
+from ladle._extras import require
+from ladle._frameworks import Handoff
+from ladle._frameworks.arrays import converter
+
+torch = require("torch", "torch")
+
+
+def _sparse(matrix: Any) -> Any:
+    parts = map(to_tensor, (matrix.indptr, matrix.indices, matrix.data))
+    return torch.sparse_csr_tensor(*parts, size=matrix.shape, check_invariants=False)
+
+
+to_tensor = converter(torch.from_numpy, _sparse)
+
+
+def handoff(device: Any, finish: Callable[[Any], Any] | None = None) -> Handoff:
+    """`finish` takes a batch whose tensors are on the device."""
+    device = torch.device("cpu" if device is None else device)
+    convert = partial(tree.map_arrays, to_tensor)
+    if device.type == "cpu":
+        return Handoff(convert if finish is None else lambda batch: finish(convert(batch)))
+    cuda = device.type == "cuda"
+    if cuda and not torch.cuda.is_available():
+        raise ValueError(f"device={str(device)!r} needs a CUDA device, and torch finds none")
+    # A new thread starts on device 0, where pinning would open a second CUDA context.
+    home = torch.cuda.current_device() if cuda and device.index is None else device.index
+
+    def pin(value: Any) -> Any:
+        value = to_tensor(value)
+        dense = isinstance(value, torch.Tensor) and value.layout == torch.strided
+        return value.pin_memory() if dense else value
+
+    def pinned(batch: Any) -> Any:
+        with torch.cuda.device(home):
+            return tree.map_arrays(pin, batch)
+
+    def move(value: Any) -> Any:
+        return value.to(device, non_blocking=cuda) if isinstance(value, torch.Tensor) else value
+
+    def deliver(batch: Any) -> Any:
+        batch = tree.map_arrays(move, batch)
+        return batch if finish is None else finish(batch)
+
+    return Handoff(pinned if cuda else convert, deliver)

@@ -1,0 +1,1 @@
+"""The loader, its workers and its statistics."""

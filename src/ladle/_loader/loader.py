@@ -1,0 +1,257 @@
+"""The loader: it holds a place in the order, and delivers what the workers make."""
+
+import contextlib
+import dataclasses
+import logging
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from ladle import _frameworks
+from ladle._data.source import Source, check_ids
+from ladle._data.step import Step, Transform, as_transforms
+from ladle._loader.maker import Maker
+from ladle._loader.shard import check_shard, resolve_shard
+from ladle._loader.sources import Feed, FeedPass, as_source
+from ladle._loader.stats import Stats
+from ladle._loader.workers import Workers, chosen_count
+from ladle._order import state
+from ladle._order.budget import Budget, cutter_for, padded_sizes
+from ladle._order.cutters import ByCount, BySize
+from ladle._order.orders import Order, whole_number
+from ladle._order.plan import POLICIES, Cursor, OrderStream, Plan
+from ladle._order.samplers import Random, Sampler, Sequential, as_sampler, order_of
+from ladle.transforms._padding import Padding
+
+_log = logging.getLogger("ladle")
+
+
+class Loader:
+    """Batches from a source, epoch after epoch. docs/loader.md explains each argument."""
+
+    def __init__(
+        self,
+        source: Any,
+        batch_size: int | Budget = 1,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        sampler: Sampler | None = None,
+        last: str = "keep",
+        shard: tuple[int, int] | str | None = None,
+        transform: Transform | Iterable[Transform] | None = None,
+        workers: int | None = None,
+        processes: bool | str = False,
+        prefetch: int | None = None,
+        timeout: float | None = None,
+        to: str = "numpy",
+        device: Any = None,
+        on_error: str = "raise",
+    ) -> None:
+        _check_choice("last", last, POLICIES)
+        _check_choice("on_error", on_error, ("raise", "replace"))
+        _check_choice("processes", processes, (False, True, "fork", "spawn", "forkserver"))
+        check_shard(shard)
+        if shuffle and sampler is not None:
+            raise ValueError("give shuffle=True or a sampler; for both, use sampler.then(Random())")
+        if timeout is not None and (workers == 0 or not timeout > 0):
+            raise ValueError("a timeout must be above 0, and needs workers to watch")
+        self._source = source = as_source(source)
+        indexed = isinstance(source, Source)
+        if not indexed and (shuffle or sampler is not None or isinstance(batch_size, Budget)):
+            raise ValueError("an iterable is read in order and by count; ladle.pack it first")
+        self._sampler = as_sampler(
+            (Random() if shuffle else Sequential()) if sampler is None else sampler
+        )
+        self._seed, self._last, self._shard = whole_number(seed, "seed", -(2**63)), last, shard
+
+        self._cutter: ByCount | BySize
+        pad = None
+        if isinstance(batch_size, Budget):
+            if batch_size.pad:
+                pad = Padding(padded_sizes(batch_size, source), batch_size.fill, source.schema)
+            self._cutter = cutter_for(batch_size, source)
+        else:
+            self._cutter = ByCount(whole_number(batch_size, "batch_size", 1))
+
+        if workers is not None:
+            workers = whole_number(workers, "workers")
+        elif processes or (timeout and source._threadsafe):
+            workers = chosen_count()
+        elif timeout or not source._threadsafe:
+            workers = 1 if timeout else 0
+        self._target = to, device
+        handoff = _frameworks.handoff(to, device)
+        transforms, replace = as_transforms(transform), on_error == "replace"
+        maker = Maker(source if indexed else None, transforms, pad, replace, bool(processes))
+        prefetch = None if prefetch is None else whole_number(prefetch, "prefetch", 1)
+        self._workers = Workers(maker, handoff.convert, workers, processes, prefetch, timeout)
+        self._deliver = handoff.deliver
+
+        self._cursor = self._start = Cursor()
+        self._owner: object = None  # the pass that is running, or was left, in the cursor's epoch
+        self._running = False
+        self._stats = Stats()
+        self._cache: dict[str, tuple[Any, Any]] = {}
+        if indexed and type(self._sampler).__module__ == Sampler.__module__:
+            self._order(0, self._seed)  # a sampler that cannot suit the source raises now
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._pass(with_steps=False)
+
+    def steps(self) -> Iterator[tuple[Any, Step]]:
+        """One epoch of `(batch, step)`."""
+        return self._pass(with_steps=True)
+
+    def _pass(self, with_steps: bool) -> Iterator[Any]:
+        clock = time.perf_counter
+        began = asked = clock()
+        start = self._cursor = self._start = self._due()
+        self._owner = me = object()
+        self._running, self._stats = True, Stats()
+        stats, deliver, feed = self._stats, self._deliver, None
+        if isinstance(self._source, Feed):
+            assert isinstance(self._cutter, ByCount)
+            feed = FeedPass(self._source, self._cutter.size * self._plan().world, start.tail)
+        stream = feed or OrderStream(self._order(start.epoch, self._seed))
+        ending: list[Cursor] = []
+        steps = _noting_end(self._plan().steps(stream, self._seed, start), ending)
+        results = self._workers.results(steps, feed, start)
+
+        def move(cursor: Cursor) -> None:
+            if self._owner is me:
+                self._cursor = cursor
+            if cursor.epoch != start.epoch:
+                results.close()
+                if feed:
+                    feed.finish()
+                if self._owner is me:
+                    self._owner, self._running = None, False
+
+        try:
+            for made, cursors in results:
+                stats.gathering += made.gathering
+                stats.transforming += made.transforming
+                stats.converting += made.converting
+                for index, reason in made.replaced:
+                    stats.replaced += 1
+                    _log.warning("step %d of epoch %d replaced %s", index, start.epoch, reason)
+                made.pairs.reverse()
+                for cursor in cursors[: len(made.pairs)]:
+                    batch, step = made.pairs.pop()
+                    if deliver:
+                        batch = deliver(batch)
+                    move(cursor)
+                    stats.steps += 1
+                    stats.samples += len(step.ids)
+                    now = clock()
+                    stats.waiting += now - asked
+                    stats.elapsed = now - began
+                    yield (batch, step) if with_steps else batch
+                    asked = clock()
+                if made.error is not None:
+                    raise made.error
+            if not stats.steps:
+                move(ending[0])
+            stats.elapsed = clock() - began
+        finally:
+            results.close()
+            if self._owner is me:
+                self._running = False
+
+    def _due(self) -> Cursor:
+        """Where the next pass starts. One that was left early gives up the rest of its epoch."""
+        return self._cursor if self._owner is None else Cursor(self._cursor.epoch + 1)
+
+    def _plan(self) -> Plan:
+        return Plan(self._cutter, self._last, *resolve_shard(self._shard))
+
+    def _cached(self, name: str, key: Any, compute: Any) -> Any:
+        if name not in self._cache or self._cache[name][0] != key:
+            self._cache[name] = key, compute()
+        return self._cache[name][1]
+
+    def _order(self, epoch: int, seed: int) -> Order:
+        assert isinstance(self._source, Source)
+        key = len(self._source), epoch, seed
+        return self._cached("order", key, lambda: order_of(self._sampler, *key))
+
+    def __len__(self) -> int:
+        """The steps of the running epoch, or else of the coming one."""
+        cursor, plan = self._start if self._running else self._due(), self._plan()
+        if isinstance(self._source, Feed):
+            with contextlib.suppress(TypeError):
+                return plan.count(len(self._source.iterable), cursor)  # type: ignore[arg-type]
+            raise TypeError("a loader over an iterable without a length has none either")
+        order = self._order(cursor.epoch, self._seed)
+        return self._cached("len", (order, cursor, plan.world), lambda: plan.count(order, cursor))
+
+    def __bool__(self) -> bool:
+        return True
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass epoch `epoch`. If that one is due anyway, its place is kept."""
+        if whole_number(epoch, "the epoch") != self._due().epoch:
+            self._jump(Cursor(int(epoch)))
+
+    @property
+    def sampler(self) -> "_SamplerHandle":
+        """For trainers that call `loader.sampler.set_epoch`."""
+        return _SamplerHandle(self)
+
+    def _jump(self, cursor: Cursor) -> None:
+        self._cursor, self._owner, self._running = cursor, None, False
+
+    def _fingerprints(self, epoch: int, seed: int) -> dict[str, str]:
+        if isinstance(self._source, Feed):
+            return {"source": "iterable", "sampler": "in order"}
+        source = self._cached("source", len(self._source), self._source._fingerprint)
+        return {"source": source, "sampler": state.fingerprint(self._order(epoch, seed))}
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last delivered batch, as plain JSON. Every rank has the same."""
+        return state.save(
+            self._cursor, self._seed, self._fingerprints(self._cursor.epoch, self._seed)
+        )
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        """Continue from a saved place and seed, with any workers, batch size or world."""
+        cursor, seed, prints = state.load(saved)
+        for part, own in self._fingerprints(cursor.epoch, seed).items():
+            if prints.get(part) != own:
+                raise ValueError(
+                    f"this state was saved with another {part} (fingerprint {prints.get(part)}, "
+                    f"not {own}); use the same one, or start an epoch afresh with set_epoch"
+                )
+        if isinstance(self._source, Source):
+            check_ids(list(cursor.tail), len(self._source))
+        self._seed = seed
+        self._jump(cursor)
+
+    def stats(self) -> Stats:
+        """Where the time of the running pass, or else the last one, went."""
+        return dataclasses.replace(self._stats)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Trainers that spawn their ranks pickle the loader.
+        workers = dataclasses.replace(self._workers, convert=None)
+        return vars(self) | {"_workers": workers, "_deliver": None, "_cache": {}, "_running": False}
+
+    def __setstate__(self, kept: dict[str, Any]) -> None:
+        vars(self).update(kept)
+        self._workers.convert, self._deliver = _frameworks.handoff(*self._target)
+
+
+class _SamplerHandle:
+    def __init__(self, loader: Loader) -> None:
+        self.set_epoch = loader.set_epoch
+
+
+def _check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def _noting_end(steps: Any, ending: list[Cursor]) -> Iterator[tuple[Step, Cursor]]:
+    """An epoch without steps has no last delivery to carry the cursor that follows it."""
+    ending.append((yield from steps))

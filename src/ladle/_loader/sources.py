@@ -1,0 +1,135 @@
+"""What a loader accepts as its source, when that is not a dataset already."""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ladle._data import foreign
+from ladle._data.collate import collate
+from ladle._data.dataset import arrays
+from ladle._data.ragged import Ragged
+from ladle._data.record import Record
+from ladle._data.source import Source, check_ids
+from ladle._data.step import Step
+
+
+def as_source(source: Any) -> "Source | Feed":
+    if isinstance(source, Source):
+        return source
+    if isinstance(source, str | bytes) or hasattr(source, "__fspath__"):
+        raise TypeError(f"a Loader takes a dataset, not a path; pass ladle.read({str(source)!r})")
+    if _is_columns(source):
+        return arrays(source)
+    sized = hasattr(source, "__len__") and hasattr(source, "__getitem__")
+    if sized and not foreign.is_a(source, "torch.utils.data", "IterableDataset"):
+        return Items(source)
+    if isinstance(source, Iterable):
+        return Feed(source)
+    raise TypeError(f"a Loader needs a dataset, arrays or an iterable, not {type(source).__name__}")
+
+
+def _is_columns(source: Any) -> bool:
+    """Arrays, or a dict or tuple of them. A list always holds samples."""
+    if isinstance(source, tuple):
+        return (
+            bool(source) and _is_columns(source[0]) and not isinstance(source[0], Mapping | tuple)
+        )
+    if isinstance(source, Record):
+        return source._ptrs is not None
+    if isinstance(source, Ragged):
+        return source.ptr is not None
+    array = hasattr(source, "dtype") and len(getattr(source, "shape", ())) > 0
+    return array or isinstance(source, Mapping)
+
+
+class Items(Source):
+    """Anything with `__len__` and `__getitem__`, read a sample at a time."""
+
+    _threadsafe = False
+
+    def __init__(self, items: Any) -> None:
+        self._items = items
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def take(self, ids: Any) -> Any:
+        numbers = check_ids(ids, len(self)).tolist()
+        if not numbers:
+            raise ValueError("a source that is read a sample at a time has no empty batch")
+        return collate([self._items[number] for number in numbers], numbers)
+
+
+class Held:
+    """The samples of some steps of an iterable, by position."""
+
+    def __init__(self, samples: dict[int, Any]) -> None:
+        self._samples = samples
+
+    def _load(self, steps: Sequence[Step]) -> list[Any]:
+        return [
+            collate([self._samples[at] for at in step._positions.tolist()], step.ids.tolist())
+            for step in steps
+        ]
+
+    def _describe(self, sample: int) -> str:
+        return ""
+
+
+class Feed:
+    """A plain iterable, whose samples are numbered as they come."""
+
+    _threadsafe = False
+
+    def __init__(self, iterable: Iterable[Any]) -> None:
+        self.iterable = iterable
+        self.rolled: dict[int, Any] = {}
+
+
+class FeedPass:
+    """One epoch's reading of a `Feed`, as a stream for the plan. `chunk` is a round's size."""
+
+    def __init__(self, feed: Feed, chunk: int, tail: tuple[int, ...]) -> None:
+        self.chunk, self._feed = chunk, feed
+        if missing := set(tail) - feed.rolled.keys():
+            if iter(feed.iterable) is feed.iterable:
+                raise ValueError("a rolled tail cannot be resumed from an iterator that runs once")
+            again = enumerate(itertools.islice(feed.iterable, max(missing) + 1))
+            feed.rolled |= {number: sample for number, sample in again if number in missing}
+        self._waiting = {at: feed.rolled[number] for at, number in enumerate(tail, -len(tail))}
+        self._tail, self._rest, self._seen = tail, iter(feed.iterable), 0
+        self._head: list[Any] = []
+
+    def read(self, start: int, count: int) -> np.ndarray:
+        for sample in itertools.islice(self._rest, start + count - self._seen):
+            if self._seen < self.chunk:
+                self._head.append(sample)
+            if self._seen >= start:
+                self._waiting[self._seen] = sample
+            self._seen += 1
+        if self._seen < start:
+            raise ValueError(
+                f"the iterable ended after {self._seen} samples, before the saved place"
+            )
+        return np.arange(start, self._seen)
+
+    def again(self, start: int, count: int) -> np.ndarray:
+        ids = np.arange(start, start + count) % len(self._head)
+        for at, number in enumerate(ids.tolist(), self._seen + start):
+            self._waiting[at] = self._head[number]
+        return ids
+
+    def hold(self, steps: Sequence[Step]) -> Held:
+        """Hand over these steps' samples, and forget the other ranks' before them."""
+        positions = np.concatenate([step._positions for step in steps]).tolist()
+        held = Held({at: self._waiting[at] for at in positions})
+        self._waiting = {at: own for at, own in self._waiting.items() if at > positions[-1]}
+        return held
+
+    def finish(self) -> None:
+        """Keep what no step took, in case it rolls into the next epoch."""
+        self._feed.rolled = {
+            at if at >= 0 else self._tail[at]: sample for at, sample in self._waiting.items()
+        }

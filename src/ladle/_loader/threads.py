@@ -1,0 +1,65 @@
+"""Running jobs on threads, a bounded way ahead, with results in order."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+_JOIN_SECONDS = 5.0
+
+
+class Threads:
+    """A thread for each of `runners`. At most `depth` jobs are begun and not yet `release`d.
+
+    The threads draw the jobs themselves, so that planning and reading an iterable overlap with
+    training too. They hold no reference to the loader, which can therefore be dropped.
+    """
+
+    def __init__(self, jobs: Iterator[Any], runners: Sequence[Callable[[Any], Any]], depth: int):
+        self._jobs, self._drawing, self._stopped = jobs, threading.Lock(), False
+        self._room: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._results: queue.SimpleQueue[queue.SimpleQueue[Any]] = queue.SimpleQueue()
+        for _ in range(depth):
+            self.release()
+        self._threads = [
+            threading.Thread(target=self._work, args=[run], name="ladle-worker", daemon=True)
+            for run in runners
+        ]
+
+    def start(self) -> None:
+        for thread in self._threads:
+            thread.start()
+
+    def _work(self, run: Callable[[Any], Any]) -> None:
+        while self._room.get() is None and not self._stopped:
+            result: queue.SimpleQueue[Any] = queue.SimpleQueue()
+            try:
+                with self._drawing:
+                    self._results.put(result)
+                    job = next(self._jobs, None)
+                result.put(job and run(job))
+            except BaseException as error:
+                result.put(error)
+
+    def get(self, timeout: float | None) -> Any:
+        """The next result, or None after the last. Raises `queue.Empty` if it takes too long."""
+        result = self._results.get(timeout=timeout).get(timeout=timeout)
+        if isinstance(result, BaseException):
+            raise result
+        return result
+
+    def release(self) -> None:
+        self._room.put(None)
+
+    def stop(self) -> None:
+        self._stopped = True
+        for _ in self._threads:
+            self.release()
+
+    def join(self, seconds: float = _JOIN_SECONDS) -> None:
+        """Wait for running jobs. Python cannot end a stuck thread, so that one is left."""
+        deadline = time.monotonic() + seconds
+        for thread in self._threads:
+            if thread.is_alive() and thread is not threading.current_thread():
+                thread.join(max(deadline - time.monotonic(), 0))

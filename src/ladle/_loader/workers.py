@@ -1,0 +1,151 @@
+"""Where a pass's batches are made: in the caller, on threads or in processes."""
+
+import itertools
+import os
+import queue
+import time
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ladle._data.step import Step
+from ladle._loader.maker import Made, Maker
+from ladle._loader.sources import FeedPass
+from ladle._loader.threads import Threads
+from ladle._order.plan import Cursor
+
+# Waking a thread costs more than a quick step, so a job holds several: about this much work.
+_JOB_SECONDS, _MOST_STEPS_A_JOB = 1e-3, 16
+# Left to choose, a loader starts threads once steps take this long, or the loop does between them.
+_WORTH_THREADS, _WORTH_PREFETCH = 150e-6, 100e-6
+_MOST_CHOSEN = 8
+_PROBES = 3
+
+Job = tuple[list[Step], list[Cursor], Any]
+Result = tuple[Made, list[Cursor]]
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass
+class Workers:
+    maker: Maker
+    convert: Callable[[Any], Any] | None
+    count: int | None
+    """None: in the caller, until timing shows that threads would pay."""
+    processes: bool | str
+    prefetch: int | None
+    timeout: float | None
+    _step_seconds: float = float("inf")
+
+    def results(
+        self, steps: Iterator[tuple[Step, Cursor]], feed: FeedPass | None, first: Cursor
+    ) -> Generator[Result, None, None]:
+        """What was made of `steps`, in order, each with the cursors that follow its batches."""
+        count = self.count
+        if not count:
+            gaps: list[float] = []
+            for job in _jobs(steps, feed, lambda: 1):
+                result = self._run(self.maker, job)
+                paused = time.perf_counter()
+                yield result
+                if count is None:
+                    gaps = [*gaps[-_PROBES + 1 :], time.perf_counter() - paused]
+                    if len(gaps) == _PROBES and (count := self._choice(min(gaps))):
+                        first = result[1][-1]
+                        break
+            else:
+                return
+        yield from self._ahead(steps, feed, first, count)
+
+    def _choice(self, gap: float) -> int | None:
+        if self._step_seconds > _WORTH_THREADS:
+            return chosen_count()
+        return 1 if gap > _WORTH_PREFETCH else None
+
+    def _ahead(
+        self, steps: Iterator[tuple[Step, Cursor]], feed: FeedPass | None, due: Cursor, count: int
+    ) -> Generator[Result, None, None]:
+        # A timeout names one step, so it takes them one at a time.
+        most = 1 if self.timeout else _MOST_STEPS_A_JOB
+        if self.prefetch:
+            most = max(1, min(most, self.prefetch // (2 * count)))
+        depth = self.prefetch // most if self.prefetch else 2 * count + 1
+        jobs = _jobs(steps, feed, lambda: max(1, min(most, int(_JOB_SECONDS / self._step_seconds))))
+        processes: list[Any] = []
+        threads, stuck = None, False
+        try:
+            if self.processes:
+                from ladle._loader.processes import Process
+
+                method = self.processes if isinstance(self.processes, str) else None
+                for _ in range(count):
+                    processes.append(Process(self.maker, method, processes))
+            makers = processes or [self.maker] * count
+            threads = Threads(jobs, [partial(self._run, maker) for maker in makers], depth)
+            threads.start()
+            while result := threads.get(self.timeout):
+                yield result
+                due = result[1][-1]
+                threads.release()
+        except queue.Empty:
+            stuck = True
+            raise TimeoutError(
+                f"step {due.index} of epoch {due.epoch} was not ready after {self.timeout} s; "
+                "a source or transform is stuck, or needs a longer timeout"
+            ) from None
+        finally:
+            if threads:
+                threads.stop()
+            for process in processes:
+                process.kill()
+            if threads:
+                threads.join(*[0.2] * (stuck and not processes))
+            for process in processes:
+                process.close()
+
+    def _run(self, maker: Callable[[list[Step], Any], Made], job: Job) -> Result:
+        steps, cursors, held = job
+        made = maker(steps, held)
+        if self.convert:
+            started = time.perf_counter()
+            for place, (batch, step) in enumerate(made.pairs):
+                try:
+                    made.pairs[place] = self.convert(batch), step
+                except Exception as error:
+                    made.pairs, made.error = made.pairs[:place], error
+                    break
+            made.converting = time.perf_counter() - started
+        seconds = (made.gathering + made.transforming + made.converting) / len(steps) + 1e-6
+        # It falls at once and rises slowly, so that compiling or a pause does not mislead it.
+        self._step_seconds = min(seconds, self._step_seconds * 1.1)
+        return made, cursors
+
+
+def chosen_count() -> int:
+    """Workers for this process, which may share the machine with its job's other ranks."""
+    return max(1, min(cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), _MOST_CHOSEN))
+
+
+def _jobs(
+    steps: Iterator[tuple[Step, Cursor]], feed: FeedPass | None, size: Callable[[], int]
+) -> Iterator[Job]:
+    while True:
+        own: list[Step] = []
+        cursors: list[Cursor] = []
+        failure = None
+        try:
+            for step, cursor in itertools.islice(steps, size()):
+                own.append(step)
+                cursors.append(cursor)
+        except Exception as error:
+            failure = error  # the steps before it are still due
+        if own:
+            yield own, cursors, feed and feed.hold(own)
+        if failure:
+            raise failure
+        if not own:
+            return

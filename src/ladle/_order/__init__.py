@@ -1,0 +1,1 @@
+"""Which samples make each step. This layer knows sizes, never data."""

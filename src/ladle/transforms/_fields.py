@@ -1,0 +1,54 @@
+"""Transforms that add or change a field of any batch."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ladle._data import tree
+from ladle._data.draft import Draft
+from ladle._data.record import Record
+from ladle._data.roles import SAMPLES, Apart, as_path, label
+from ladle._data.step import Step, Transform
+from ladle._order.orders import whole_number
+
+
+def with_ids(batch: Any, step: Step) -> Any:
+    """Add `sample_id` and `valid`: by name to a graph or a dict, and otherwise at the end."""
+    added = {"sample_id": step.ids.copy(), "valid": step.valid}
+    if isinstance(batch, Record | dict):
+        taken = added.keys() & (batch if isinstance(batch, dict) else batch.as_dict())
+        if taken:
+            raise ValueError(f"with_ids would overwrite the field {min(taken)!r}; rename that one")
+        return batch | added if isinstance(batch, dict) else batch.replace(fields=added)
+    return (*((batch,) if tree.branches(batch) is None else batch), *added.values())
+
+
+def one_hot(
+    field: Any, classes: int, *, out: str | None = None, dtype: Any = np.int64
+) -> Transform:
+    """A transform that turns the labels in `field` into rows of `classes` zeros and a one.
+
+    The rows replace the labels, unless `out` names a new field for them.
+    """
+    return partial(_one_hot, field, whole_number(classes, "classes", 1), out, np.dtype(dtype))
+
+
+def _one_hot(field: Any, classes: int, out: str | None, dtype: Any, batch: Any, step: Step) -> Any:
+    path = as_path(field)
+    labels = batch._field(path) if isinstance(batch, Record) else batch[field]
+    if labels.ndim > 1 and labels.shape[-1] == 1:
+        labels = labels[..., 0]
+    rows = labels[..., None] == np.arange(classes)
+    if not (known := rows.any(axis=-1)).all():
+        raise ValueError(f"{label(path)} has the label {labels[~known][0]}, not 0..{classes - 1}")
+    rows = rows.astype(dtype)
+    if not isinstance(batch, Record):
+        items = dict(tree.members(batch) or ())
+        return tree.build(tree.kind_of(batch), items | {field if out is None else out: rows})
+    draft, table = Draft(frozenset(dir(type(batch))), batch), batch._table(path)
+    if out is None:
+        draft.change(path, rows)
+    else:
+        draft.add(path[:-1], {out: Apart(rows) if table == SAMPLES else rows}, table)
+    return draft.finish(object.__new__(type(batch)))

@@ -1,0 +1,45 @@
+"""Transforms of a graph's edges."""
+
+from typing import Any
+
+import numpy as np
+
+from ladle._data.graph import Graph
+from ladle._data.roles import EDGES, FACTS, NODES, UNDIRECTED, label
+from ladle._data.step import Step
+
+
+def _require_graph(batch: Any, name: str) -> None:
+    if not isinstance(batch, Graph) or ("edge_index",) not in batch._values:
+        raise TypeError(f"{name} needs a ladle.Graph with an edge_index")
+
+
+def degree_norm(batch: Graph, step: Step | None = None) -> Graph:
+    """Add the node field `norm`: in-degree to the power -0.5, or 0, as float32 (nodes, 1)."""
+    _require_graph(batch, "degree_norm")
+    degree = np.bincount(batch.edge_index[1], minlength=batch.num_nodes).astype(np.float32)
+    norm = np.divide(1, np.sqrt(degree), out=degree, where=degree > 0)
+    return batch.replace(nodes={"norm": norm[:, None]})
+
+
+def self_loops(batch: Graph, step: Step | None = None, *, fill: Any = 1) -> Graph:
+    """Add a loop to every node, after its graph's edges. Edge fields get `fill` there."""
+    _require_graph(batch, "self_loops")
+    node_ptr, edge_ptr, nodes = batch.ptr, batch.ptr_of(EDGES), np.arange(batch.num_nodes)
+    old = np.arange(batch.num_edges) + node_ptr[batch.batch_of(EDGES)]
+    new, count = nodes + edge_ptr[batch.batch + 1], batch.num_edges + batch.num_nodes
+    values = dict(batch._values)
+    for path, role in batch._layout.roles.items():
+        if path == ("edge_index", FACTS):
+            values[path] = values[path] & ~np.uint8(UNDIRECTED - 1)  # no longer sorted
+        elif path == ("edge_index",):
+            values[path] = np.empty((2, count), np.int64)
+            values[path][:, old], values[path][:, new] = batch.edge_index, nodes
+        elif EDGES in (role.table, *role.into):
+            if role.into or role.axis or not isinstance(values[path], np.ndarray):
+                raise ValueError(f"self_loops cannot extend {label(path)}; select the other fields")
+            rows = np.empty((count, *values[path].shape[1:]), values[path].dtype)
+            rows[old], rows[new] = values[path], fill
+            values[path] = rows
+    ptrs = batch._ptrs and batch._ptrs | {EDGES: edge_ptr + batch._ptrs[NODES]}
+    return batch._of(batch._layout, values, batch._counts | {EDGES: count}, ptrs, batch._owners)
