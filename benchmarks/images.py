@@ -1,0 +1,227 @@
+"""Images from a .rec into training batches on two threads, beside DALI, MXNet and Pillow.
+
+Name some of photos, decoded, thumbnails, warped, decoding and memory to run only those;
+`prepare` only makes the files. All resample bilinearly, without antialiasing except in Pillow,
+which has no way to turn it off. A round is an epoch. DALI makes two batches ahead of its round,
+which counts in its favour.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parent))
+from harness import DATA, SCRATCH, Contender, compare
+
+FOLDER = SCRATCH / "images"
+THREADS = 2
+MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+BATCH = {"photos": 32, "thumbnails": 100}
+PHOTOS = DATA / "images" / "imagenet_sample"
+
+
+def prepare():
+    import ladle
+    from ladle._cli.convert_images import decoded
+
+    for name, folder, count in (
+        ("photos", PHOTOS, 1120),
+        ("thumbnails", DATA / "images" / "cifar10" / "test", 50_000),
+    ):
+        if not (FOLDER / f"{name}.rec").exists():
+            data = ladle.read(folder)
+            ladle.images.write_rec(
+                data.subset(np.arange(count) % len(data)), FOLDER / f"{name}.rec"
+            )
+    if not (FOLDER / "decoded.ladle").exists():
+        ladle.write(decoded(ladle.read(FOLDER / "photos.rec")), FOLDER / "decoded.ladle")
+
+
+def _rounds(epoch):
+    return lambda: sum(map(len, epoch()))
+
+
+def ours(work, path=None):
+    import ladle
+    from ladle import images
+
+    flip, centre = images.RandomFlip(), images.Normalize(MEAN, 1 / 255)
+    warp = images.RandomAffine(10, 2, (1, 1.3), fill=255, whole_degrees=True, scale_canvas=True)
+    colours = images.RandomHLS(10, 50, 40), centre, images.RandomBrightness(3 / 255)
+    steps = {
+        "photos": [images.RandomResizedCrop(224), flip, images.Normalize(MEAN, STD)],
+        "thumbnails": [images.RandomCrop(28), flip, centre],
+        "warped": [warp, images.RandomCrop(28), *colours, flip],
+    }[work]
+    name = "photos" if work == "photos" else "thumbnails"
+    data = ladle.read(FOLDER / (path or f"{name}.rec"))
+    pipeline = images.Pipeline(*steps)
+    loader = ladle.Loader(data, BATCH[name], shuffle=True, transform=pipeline, workers=THREADS)
+    return _rounds(lambda: (batch["image"] for batch in loader))
+
+
+def mxnet(work):
+    import mxnet as mx
+
+    name = "photos" if work == "photos" else "thumbnails"
+    options = dict(zip(("mean_r", "mean_g", "mean_b"), MEAN * 255, strict=True))
+    if work == "photos":
+        options |= dict(zip(("std_r", "std_g", "std_b"), STD * 255, strict=True))
+        options |= {"data_shape": (3, 224, 224), "random_resized_crop": True}
+        options |= {"min_random_area": 0.08, "min_aspect_ratio": 3 / 4, "max_aspect_ratio": 4 / 3}
+    else:
+        options |= {"data_shape": (3, 28, 28), "rand_crop": True}
+    if work == "warped":
+        options |= {"max_rotate_angle": 10, "max_shear_ratio": 2, "max_random_scale": 1.3}
+        options |= {"random_h": 10, "random_l": 50, "random_s": 40, "max_random_illumination": 3}
+    batches = mx.io.ImageRecordIter(
+        path_imgrec=str(FOLDER / f"{name}.rec"),
+        batch_size=BATCH[name],
+        shuffle=True,
+        rand_mirror=True,
+        inter_method=1,
+        preprocess_threads=THREADS,
+        verbose=False,
+        **options,
+    )
+
+    def epoch():
+        batches.reset()
+        for batch in batches:
+            batch.data[0].wait_to_read()
+            yield batch.data[0]
+
+    return _rounds(epoch)
+
+
+def dali(work):
+    from nvidia.dali import fn, pipeline_def, types
+
+    @pipeline_def(batch_size=BATCH[work], num_threads=THREADS, device_id=None)
+    def define():
+        paths = {"path": str(FOLDER / f"{work}.rec"), "index_path": str(FOLDER / f"{work}.idx")}
+        files, labels = fn.readers.mxnet(**paths, random_shuffle=True, name="reader")
+        options = {"mean": (MEAN * 255).tolist(), "mirror": fn.random.coin_flip()}
+        if work == "photos":
+            image = fn.decoders.image_random_crop(
+                files, random_area=[0.08, 1], random_aspect_ratio=[3 / 4, 4 / 3]
+            )
+            image = fn.resize(
+                image, size=[224, 224], interp_type=types.INTERP_LINEAR, antialias=False
+            )
+            options["std"] = (STD * 255).tolist()
+        else:
+            image = fn.decoders.image(files)
+            options |= {f"crop_pos_{axis}": fn.random.uniform(range=[0, 1]) for axis in "xy"}
+            options["crop"] = [28, 28]
+        return fn.crop_mirror_normalize(image, dtype=types.FLOAT, **options), labels
+
+    pipeline = define()
+    pipeline.build()
+    steps = pipeline.epoch_size("reader") // BATCH[work]
+
+    return _rounds(lambda: (pipeline.run()[0] for _ in range(steps)))
+
+
+def pillow():
+    import io
+    from concurrent.futures import ThreadPoolExecutor
+
+    from PIL import Image
+
+    files = [path.read_bytes() for path in sorted(PHOTOS.iterdir())]
+    gain, bias = (np.float32(values)[:, None, None] for values in (1 / (255 * STD), -MEAN / STD))
+
+    def batch(seed):
+        rng, out = np.random.default_rng(seed), np.empty((BATCH["photos"], 3, 224, 224), np.float32)
+        for target in out:
+            image = Image.open(io.BytesIO(files[rng.integers(len(files))]))
+            image = image.resize((224, 224), Image.Resampling.BILINEAR, _box(rng, *image.size))
+            pixels = np.asarray(image)[:, :: rng.choice([1, -1])]
+            np.multiply(pixels.transpose(2, 0, 1), gain, out=target)
+            target += bias
+        return out
+
+    pool = ThreadPoolExecutor(THREADS)
+    return _rounds(lambda: pool.map(batch, range(16)))
+
+
+def _box(rng, width, height):
+    while True:
+        area, ratio = rng.uniform(0.08, 1) * width * height, (4 / 3) ** rng.uniform(-1, 1)
+        wide, tall = round((area * ratio) ** 0.5), round((area / ratio) ** 0.5)
+        if wide <= width and tall <= height:
+            left, top = rng.integers(width - wide + 1), rng.integers(height - tall + 1)
+            return left, top, left + wide, top + tall
+
+
+def decoder(way):
+    """One thread, decoding alone: what each way of doing less is worth."""
+    import simplejpeg
+
+    from ladle.images._inputs import Decoding, Encoded
+
+    files = [path.read_bytes() for path in sorted(PHOTOS.iterdir())]
+    batch, rng = Encoded(files, Decoding(3, False, True, 1 << 30)), np.random.default_rng(0)
+    boxes = np.array([_box(rng, *size) if way == "crop" else (0, 0, *size) for size in batch.sizes])
+    boxes[:, 2:] -= boxes[:, :2]
+    half = {"min_factor": 2, "min_width": 1, "min_height": 1} if way == "half" else {}
+
+    def work():
+        if way in ("crop", "whole"):
+            list(batch.groups(boxes))
+        else:
+            for file in files:
+                simplejpeg.decode_jpeg(file, **half)
+        return len(files)
+
+    return work
+
+
+def memory():
+    import psutil
+
+    epoch, process = ours("photos"), psutil.Process()
+    print("\nphotos: resident MB after each epoch")
+    print(" ", *(process.memory_info().rss >> 20 for _ in range(8) if epoch()))
+
+
+def main(chosen):
+    prepare()
+    tables = {
+        "photos": {
+            "Ladle": Contender(ours, work="photos"),
+            "DALI": Contender(dali, "dali", work="photos"),
+            "MXNet": Contender(mxnet, "mxnet", work="photos"),
+            "Pillow": Contender(pillow),
+        },
+        "decoded": {
+            "Ladle, decoded store": Contender(ours, work="photos", path="decoded.ladle"),
+            "MXNet": Contender(mxnet, "mxnet", work="photos"),
+        },
+        "thumbnails": {
+            "Ladle": Contender(ours, work="thumbnails"),
+            "MXNet": Contender(mxnet, "mxnet", work="thumbnails"),
+            "DALI": Contender(dali, "dali", work="thumbnails"),
+        },
+        "warped": {
+            "Ladle": Contender(ours, work="warped"),
+            "MXNet": Contender(mxnet, "mxnet", work="warped"),
+        },
+        "decoding": {
+            "Ladle, the crop": Contender(decoder, way="crop"),
+            "Ladle, whole": Contender(decoder, way="whole"),
+            "libjpeg-turbo, whole": Contender(decoder, way="library"),
+            "libjpeg-turbo, half size": Contender(decoder, way="half"),
+        },
+    }
+    for name in chosen or [*tables, "memory"]:
+        if name == "memory":
+            memory()
+        elif name != "prepare":
+            compare(name, "images", tables[name], rounds=3)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,129 @@
+"""Images in a folder for each class, perhaps under a folder for each split; or just images."""
+
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ladle._data.source import Source
+from ladle._formats import files
+from ladle._formats.format import Format, Match
+from ladle._formats.image_kinds import SUFFIXES, kind_of
+from ladle._formats.image_source import ImageFiles
+
+_SPLITS = {"train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"}
+# How many files to look through for an image before saying that a folder is not of this format.
+_GLANCE = 2000
+
+
+class _Group(NamedTuple):
+    split: str | None
+    name: str | None
+    paths: list[str]
+
+
+def read(paths: list[Path], *, classes: Sequence[str] | None = None) -> Source:
+    groups = [group for path in paths for group in _groups(path)]
+    others = [path for group in groups for path in group.paths if not _is_image(path)]
+    notes = (
+        [f"Left out: {len(others):,} files not named as images, such as {others[0]}."]
+        if others
+        else []
+    )
+    groups = [group._replace(paths=list(filter(_is_image, group.paths))) for group in groups]
+    if not any(group.paths for group in groups):
+        raise ValueError(
+            f"{paths[0]} holds no images, which are files named {', '.join(sorted(SUFFIXES))}"
+        )
+
+    labelled = any(group.name and group.paths for group in groups)
+    if labelled:
+        if loose := [path for group in groups if not group.name for path in group.paths]:
+            notes.append(
+                f"Left out: {len(loose):,} images in no class's folder, such as {loose[0]}."
+            )
+        found = sorted({group.name for group in groups if group.name})
+        names = found if classes is None else _checked(classes, found, notes)
+        ids = {name: id for id, name in enumerate(names)}
+        groups = [group for group in groups if group.name in ids]
+        if empty := sorted(set(names) - {group.name for group in groups if group.paths}):
+            notes.append(f"{len(empty):,} classes have no images, such as {empty[0]!r}.")
+    elif classes is not None:
+        raise ValueError(f"classes= was given, but {paths[0]} has no folder for each class")
+
+    counts = [len(group.paths) for group in groups]
+    fields = {"label": np.repeat([ids[g.name or ""] for g in groups], counts)} if labelled else {}
+    data = ImageFiles([path for group in groups for path in group.paths], fields)
+    data.classes, data.notes = names if labelled else None, notes
+    for split in dict.fromkeys(group.split for group in groups if group.split and group.paths):
+        data.splits[split] = data.subset(np.repeat([g.split == split for g in groups], counts))
+    return data
+
+
+def _checked(classes: Sequence[str], found: list[str], notes: list[str]) -> list[str]:
+    if isinstance(classes, str) or len(set(names := list(map(str, classes)))) != len(names):
+        raise ValueError("classes is a list of distinct folder names, in the order of their ids")
+    unlisted = sorted(set(found) - set(names))
+    if unlisted == found:
+        raise ValueError(f"classes names none of the folders, which are {', '.join(found[:10])}")
+    if unlisted:
+        notes.append(
+            f"Left out: {len(unlisted):,} folders not in classes, such as {unlisted[0]!r}."
+        )
+    return names
+
+
+def _groups(path: Path, split: str | None = None) -> Iterator[_Group]:
+    if path.is_file():
+        yield _Group(None, None, [str(path)])
+        return
+    entries = _entries(str(path))
+    yield _Group(split, None, [entry.path for entry in entries if not entry.is_dir()])
+    folders = [entry for entry in entries if entry.is_dir()]
+    splits = [entry for entry in folders if entry.name.lower() in _SPLITS]
+    # "train" may also be a class, beside "car" and "ship"; then it holds no folders itself.
+    nested = any(inner.is_dir() for entry in splits for inner in _entries(entry.path))
+    by_split = split is None and (nested or len(splits) == len(folders))
+    for entry in folders:
+        if by_split and entry in splits:
+            yield from _groups(Path(entry.path), entry.name.lower())
+        else:
+            yield _Group(split, None if by_split else entry.name, list(_walk(entry.path)))
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as found:
+        shown = [entry for entry in found if entry.name[0] != "." and entry.name != "__MACOSX"]
+    return sorted(shown, key=lambda entry: entry.name)
+
+
+def _walk(top: str) -> Iterator[str]:
+    """Every file below a folder. Links are followed, but no folder is entered twice."""
+    pending, seen = [top], {os.path.realpath(os.path.dirname(os.path.abspath(top)))}
+    while pending:
+        if (real := os.path.realpath(folder := pending.pop())) not in seen:
+            seen.add(real)
+            entries = _entries(folder)
+            # A link to nowhere is kept, to fail by name; a pipe would hang its reader.
+            yield from (e.path for e in entries if e.is_file() or not os.path.exists(e.path))
+            pending += [entry.path for entry in reversed(entries) if entry.is_dir()]
+
+
+def _is_image(path: str) -> bool:
+    return os.path.splitext(path)[1].lower() in SUFFIXES
+
+
+def _match(path: Path) -> Match:
+    if path.is_file():
+        return Match.LIKELY if _is_image(str(path)) and kind_of(files.head(path, 64)) else Match.NO
+    try:
+        found = any(map(_is_image, itertools.islice(_walk(str(path)), _GLANCE)))
+    except OSError:
+        return Match.NO
+    return Match.POSSIBLE if found else Match.NO
+
+
+FORMAT = Format("image_folder", _match, read, together=True)

@@ -1,0 +1,119 @@
+"""MXNet's `.lst`: on each line an id, one or more labels, and the path of an image."""
+
+import re
+from array import array
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ladle._data.dataset import arrays
+from ladle._data.ragged import Ragged, ptr_from
+from ladle._data.source import Source
+from ladle._formats import files
+from ladle._formats.format import Format, Match
+from ladle._formats.image_kinds import SUFFIXES
+from ladle._formats.image_source import ImageFiles, label_column, locate
+from ladle._formats.image_text import lines
+
+# The id, and the separator that the rest of its line uses.
+_START = re.compile(r'"?(\d{1,18})(?:\.0*)?"?(?: *([\t,;|])| )')
+_NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+
+
+@dataclass
+class _Entries:
+    ids: array = field(default_factory=lambda: array("q"))
+    counts: array = field(default_factory=lambda: array("q"))
+    labels: array = field(default_factory=lambda: array("d"))
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, path: Path, encoding: str = "utf-8-sig") -> tuple[list[str], list[int]]:
+        """Take in a list; give the paths in it, and their lines."""
+        names, numbers, titles = [], [], 0
+        for number, line in lines(path, encoding):
+            start = _START.match(line)
+            if line.startswith("#"):
+                continue
+            if not (start or names or _names_image(line)):
+                titles += 1
+                continue
+            labels, name = _split(line[start.end() :], start[2]) if start else ([], "")
+            if not (start and labels and name):
+                raise ValueError(
+                    f"{path}, line {number}: expected a whole-number id, labels such as 3 or 0.5, "
+                    f"and a path, with tabs between them, but found {line[:80]!r}"
+                )
+            self.ids.append(int(start[1]))
+            self.counts.append(len(labels))
+            self.labels.extend(labels)
+            names.append(name)
+            numbers.append(number)
+        if not names:
+            raise ValueError(f"{path} has no line with an id, labels and a path")
+        if titles:
+            self.notes.append(f"{titles} lines above the first entry of {path} were left out.")
+        return names, numbers
+
+
+def _names_image(line: str) -> bool:
+    return "." + line.rpartition(".")[2].strip('" \t,;').lower() in SUFFIXES
+
+
+def _split(rest: str, separator: str | None) -> tuple[list[float], str]:
+    """The leading numbers, and the path after them; no path if a label is not a number."""
+    separator = separator or " "
+    cells, labels, taken = rest.rstrip(separator).split(separator), [], 0
+    for cell in cells[:-1]:
+        if _NUMBER.fullmatch(cell := cell.strip(' "')):
+            labels.append(float(cell))
+        elif cell or separator != " ":
+            break
+        taken += 1
+    name = separator.join(cells[taken:]).strip(' "')
+    return labels, "" if "\t" in name else name
+
+
+def labels_by_id(paths: list[Path], ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The labels that the lists give these ids, one after another, and how many each has."""
+    entries, listed = _Entries(), ", ".join(map(str, paths))
+    for path in paths:
+        entries.add(path)
+    known, rows, repeats = np.unique(entries.ids, return_index=True, return_counts=True)
+    for id in known[repeats > 1]:
+        raise ValueError(f"{listed} lists the id {id} twice, so its labels are in doubt")
+    places = np.minimum(np.searchsorted(known, ids), len(known) - 1)
+    for id in ids[known[places] != ids]:
+        raise ValueError(f"{listed} has no line for the record with the id {id}")
+    chosen = arrays(Ragged(np.array(entries.labels), ptr_from(entries.counts))).take(rows[places])
+    return chosen.values, np.diff(chosen.ptr)
+
+
+def read(
+    paths: list[Path],
+    *,
+    root: Any = None,
+    labels: str | None = None,
+    dtype: DTypeLike | None = None,
+    ragged: bool = False,
+    ids: bool = False,
+    encoding: str = "utf-8-sig",
+) -> Source:
+    entries = _Entries()
+    images = [file for path in paths for file in locate(path, *entries.add(path, encoding), root)]
+    keys, values, counts = map(np.array, (entries.ids, entries.labels, entries.counts))
+    column, classes = label_column(values, counts, labels, dtype, ragged)
+    data = ImageFiles(images, {"label": column} | ({"id": keys} if ids else {}))
+    data.classes, data.notes = classes, entries.notes
+    # Lists that were joined may each count from 0.
+    data._keys = keys if len(paths) == 1 else None
+    return data
+
+
+def _match(path: Path) -> Match:
+    return Match.LIKELY if path.is_file() and files.suffix(path) == ".lst" else Match.NO
+
+
+FORMAT = Format("lst", _match, read, together=True)

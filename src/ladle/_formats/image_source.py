@@ -1,0 +1,137 @@
+"""What the image readers share: labels in memory beside bytes that stay on disk."""
+
+import os
+from abc import abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ladle._data.dataset import arrays
+from ladle._data.ragged import Ragged, ptr_from
+from ladle._data.source import Source, check_ids
+from ladle._formats import casting, labels
+
+# Whole-number labels beyond this, and beyond the count of samples, are not taken for classes.
+MAX_CLASSES = 1 << 20
+
+
+class ByteSource(Source):
+    """One field of bytes, read when it is taken, and small fields held as columns."""
+
+    def __init__(self, length: int, name: str, fields: dict[str, Any]) -> None:
+        self._length, self._name = length, name
+        self._fields = arrays(fields) if fields else None
+
+    @abstractmethod
+    def _bytes(self, ids: np.ndarray) -> list[bytes]: ...
+
+    def __len__(self) -> int:
+        return self._length
+
+    def take(self, ids: Any) -> dict[str, Any]:
+        ids = check_ids(ids, self._length)
+        return {
+            self._name: self._bytes(ids),
+            **({} if self._fields is None else self._fields.take(ids)),
+        }
+
+    def _select(self, names: list[Any]) -> Source:
+        if self._fields is None or (self._name,) in self.schema.select(names).fields:
+            return super()._select(names)
+        return self._fields._select(names)
+
+    def _fingerprint(self) -> str:
+        return super()._fingerprint() if self._fields is None else self._fields._fingerprint()
+
+
+class ImageFiles(ByteSource):
+    _keys: np.ndarray | None = None
+    """The samples' own ids, which a `.rec` made of them keeps."""
+
+    def __init__(self, paths: Sequence[str], fields: dict[str, Any]) -> None:
+        super().__init__(len(paths), "image", fields)
+        here = os.getcwd()
+        self._paths = arrays([os.fsencode(os.path.join(here, path)) for path in paths])
+
+    def _bytes(self, ids: np.ndarray) -> list[bytes]:
+        found = []
+        for path in self._paths.take(ids):
+            with open(os.fsdecode(path), "rb", buffering=0) as file:
+                found.append(file.read())
+        return found
+
+    def _describe(self, sample: int) -> str:
+        return os.fsdecode(self._paths[sample])
+
+
+def locate(listing: Path, names: Sequence[str], numbers: Sequence[int], root: Any) -> list[str]:
+    """The files that lines of `listing` name, all from one folder.
+
+    That is `root`, or else whichever has the first file: the listing's folder or the working
+    directory, and failing both, a folder above the listing.
+    """
+
+    def found(base: Path, name: str) -> str | None:
+        spellings = (os.path.join(base, one) for one in (name, name.replace("\\", "/")))
+        return next(filter(os.path.isfile, spellings), None)
+
+    first = next((name for name in names if not os.path.isabs(name)), names[0])
+    near = (
+        [listing.absolute().parent, Path.cwd()] if root is None else [Path(str(root)).expanduser()]
+    )
+    having = [(base, file) for base in near if (file := found(base, first))]
+    if len(having) == 2 and not os.path.samefile(having[0][1], having[1][1]):
+        raise ValueError(
+            f"{listing}: {first!r} could be {having[0][1]} or {having[1][1]}; "
+            "pass root= with the folder that its paths start from"
+        )
+    above = (base for base in near[0].parents if root is None and found(base, first))
+    base = having[0][0] if having else next(above, near[0])
+    paths = []
+    for name, number in zip(names, numbers, strict=True):
+        if (path := found(base, name)) is None:
+            raise FileNotFoundError(
+                f"{listing}, line {number}: there is no file {name[:300]!r} in {base}; "
+                "correct the line, or pass root= with the folder that the paths start from"
+            )
+        paths.append(path)
+    return paths
+
+
+def label_column(
+    values: np.ndarray,
+    counts: np.ndarray,
+    option: str | None,
+    dtype: DTypeLike | None,
+    ragged: bool,
+) -> tuple[Any, list[Any] | None]:
+    """Each sample's `counts` labels as one field, and the classes if the labels are classes.
+
+    Class numbers stay as written, so that files which lack some class still agree.
+    """
+    classes, scalar = None, not ragged and (counts == 1).all()
+    if labels.wants_index(option):
+        values, classes = labels.number(values)
+    elif (
+        scalar and dtype is None and ((values == np.rint(values)) & (np.abs(values) < 2**53)).all()
+    ):
+        values = values.astype(np.int64)
+        if values.min(initial=0) >= 0 and values.max(initial=0) < max(len(values), MAX_CLASSES):
+            classes = list(range(values.max(initial=-1) + 1))
+    elif dtype is None and not (np.abs(values) > 2**24).any():
+        values = values.astype(np.float32)
+    if dtype is not None:
+        narrowed, misfit = casting.narrow(values, casting.number_type(dtype))
+        if misfit is not None:
+            raise ValueError(
+                f"the label {values[misfit]} is no {np.dtype(dtype)}; pass another dtype"
+            )
+        values = narrowed
+    if scalar:
+        return values, classes
+    if not ragged and (counts == counts[0]).all():
+        return values.reshape(len(counts), -1), classes
+    return Ragged(values, ptr_from(counts)), classes

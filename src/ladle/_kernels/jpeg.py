@@ -1,0 +1,269 @@
+"""Decodes one rectangle of each plain JPEG in a batch (ITU-T T.81, annex F).
+
+Blocks outside the rectangle are stepped over, several symbols at a time. The scan is still
+followed to its end, since damage mostly shows as a scan that does not end where its data does.
+Whatever is irregular is declined, for libjpeg to judge.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
+
+from ladle._kernels.jit import kernel, pointer
+from ladle._kernels.jpeg_blocks import colour, inverse_dct
+from ladle._kernels.lanes import big_endian, find, load, store
+
+_inline = kernel(_nrt=False, forceinline=True)
+
+# A table is indexed by the next bits of the scan. An entry holds the bits to consume (low byte),
+# the coefficients to advance (next byte) and a mask for the value; 0 stands for a longer code.
+_PEEK = 11
+_END = 128
+_BAD = 1 | 64 << 8
+# No unit takes more bytes than this, so the end of the data is checked once a unit.
+_SLACK = 2048
+# Scans shorter than this do not repay building the tables that step over blocks.
+_LONG_SCAN = 8192
+
+_ZIGZAG = np.full(256, 64, np.uint8)
+_ZIGZAG[:64] = sorted(range(64), key=lambda i: (i // 8 + i % 8, (i % 8, i // 8)[(i // 8 + i) % 2]))
+
+
+@_inline
+def _entry(symbol: int, length: int, ac: bool) -> int:
+    run, size = symbol >> 4, symbol & 15
+    advance = _END if ac and size == 0 and run != 15 else run + 1
+    return length + size | advance << 8 | ((1 << size) - 1) << 16
+
+
+@kernel(_nrt=False)
+def _build(codes: Any, ac: bool, known: Any, table: Any) -> bool:
+    """Fill `table` from a file's code lengths and symbols, unless `known` says it holds them."""
+    size = 16
+    for count in codes[:16]:
+        size += np.int64(count)
+    change = 0
+    for i in range(size):
+        change |= np.int64(known[i] ^ codes[i])
+    if not change:
+        return size > 16
+    known[:] = 0
+    table[:] = 0
+    code, at = 0, 16
+    for length in range(1, 17):
+        if code + codes[length - 1] >= 1 << length:
+            return False
+        for _ in range(codes[length - 1]):
+            if not ac and codes[at] > 15:
+                return False
+            if length <= _PEEK:
+                spare = _PEEK - length
+                table[code << spare : code + 1 << spare] = _entry(np.int64(codes[at]), length, ac)
+            code, at = code + 1, at + 1
+        code *= 2
+    for i in range(size):
+        known[i] = codes[i]
+    return size > 16
+
+
+@kernel(_nrt=False)
+def _build_leaps(table: Any, leaps: Any) -> None:
+    """Entries for as many symbols as the peeked bits settle.
+
+    In place of a mask they hold the advance before their last symbol, which tells whether the
+    block could be full by then.
+    """
+    for peeked in range(1 << _PEEK):
+        used, advance, before = 0, 0, 64
+        while used < _PEEK and advance < 63:
+            entry = np.int64(table[peeked << used & (1 << _PEEK) - 1])
+            size = 64 - leading_zeros(entry >> 16)
+            if entry == 0 or used + (entry & 255) - size > _PEEK:
+                break
+            used, advance, before = used + (entry & 255), advance + (entry >> 8 & 255), advance
+        leaps[peeked] = used | advance << 8 | before << 16
+
+
+@kernel(_nrt=False)
+def _long_code(peeked: int, codes: Any, ac: bool) -> int:
+    first, at = 0, 16
+    for length in range(1, 17):
+        code, count = peeked >> 16 - length, np.int64(codes[length - 1])
+        if code < first + count:
+            return _entry(np.int64(codes[at + code - first]), length, ac)
+        first, at = 2 * (first + count), at + count
+    return _BAD
+
+
+@_inline
+def _top(bits: Any, count: int) -> int:
+    return np.int64(bits >> np.uint64(-count & 63))
+
+
+@_inline
+def _symbol(bits: Any, table: Any, codes: Any, ac: bool) -> int:
+    entry = np.int64(table[_top(bits, _PEEK)])
+    return entry if entry else _long_code(_top(bits, 16), codes, ac)
+
+
+@_inline
+def _consume(reader: Any, clean: Any, entry: int) -> Any:
+    """The entry's value, and the reader after it: its bits, their count and its next byte.
+
+    Topping up after the look-up, not before, keeps it off the chain from symbol to symbol.
+    """
+    bits, count, at = reader
+    bits |= big_endian(clean, at) >> np.uint64(count & 63)
+    used, mask = entry & 63, entry >> 16
+    value = _top(bits, used) & mask
+    value -= mask & (2 * value - mask) >> 63
+    return value, (bits << np.uint64(used), (count | 56) - used, at + (63 - count >> 3))
+
+
+@_inline
+def _read_block(reader: Any, clean: Any, table: Any, codes: Any, block: Any) -> Any:
+    k = 0
+    while k < 63:
+        entry = _symbol(reader[0], table, codes, True)
+        value, reader = _consume(reader, clean, entry)
+        k += entry >> 8 & 255
+        block[_ZIGZAG[k & 255]] = value
+    return k, reader
+
+
+@_inline
+def _skip_block(reader: Any, clean: Any, table: Any, codes: Any, leaps: Any) -> Any:
+    k = 0
+    while k < 63:
+        entry = np.int64(leaps[_top(reader[0], _PEEK)])
+        if k + (entry >> 16) >= 63:
+            entry = _symbol(reader[0], table, codes, True)
+        reader = _consume(reader, clean, entry)[1]
+        k += entry >> 8 & 255
+    return k, reader
+
+
+@kernel(_nrt=False)
+def _unstuff(data: Any, at: int, clean: Any) -> Any:
+    """Copy up to the next marker, less the zero after each 0xFF. Gives the size and the marker."""
+    size = 0
+    while at + 1 < len(data):
+        if at + 33 < len(data):
+            run = load(data, at, 32)
+            store(clean, size, run)
+            plain = find(run, 0xFF)
+            at, size = at + plain, size + plain
+            if plain == 32:
+                continue
+        byte = data[at]
+        if byte == 0xFF:
+            at += 1
+            if data[at]:
+                return size, np.int64(data[at]), at + 1
+        clean[size] = byte
+        at, size = at + 1, size + 1
+    return size, 0, at
+
+
+@kernel(_nrt=False)
+def _scan(
+    data: Any, header: Any, units: Any, wanted: int, planes: Any, stride: int, work: Any
+) -> bool:
+    """Decode the first `wanted` components of `units` (left, top, right, bottom) into planes."""
+    known, tables, leaps, steps, block, dc, clean = work
+    leap = len(data) - header.scan >= _LONG_SCAN
+    for c in range(header.components):
+        for slot in header.dc[c], header.ac[c]:
+            if not _build(data[header.codes[slot] :], slot > 3, known[slot], tables[slot]):
+                return False
+        if leap and (c == 0 or header.ac[c] != header.ac[c - 1]):
+            _build_leaps(tables[header.ac[c]], leaps[header.ac[c] - 4])
+        for k in range(64):
+            steps[c, _ZIGZAG[k]] = data[header.quantizers[header.quantizer[c]] + k]
+
+    across, down = header.across, header.down
+    columns, rows = -(-header.width // (8 * across)), -(-header.height // (8 * down))
+    interval = header.restart or columns * rows
+    at, x, y = header.scan, 0, 0
+    block[:] = 0
+    for first in range(0, columns * rows, interval):
+        size, marker, at = _unstuff(data, at, clean)
+        last = min(first + interval, columns * rows)
+        if marker != (0xD9 if last == columns * rows else 0xD0 + first // interval % 8):
+            return False
+        reader = big_endian(clean, 0), 56, 7
+        dc[:] = 0
+        for _ in range(first, last):
+            inside = units[0] <= x < units[2] and units[1] <= y < units[3]
+            for b in range(across * down + header.components - 1):
+                c = max(b + 1 - across * down, 0)
+                slot = header.dc[c]
+                entry = _symbol(reader[0], tables[slot], known[slot], False)
+                value, reader = _consume(reader, clean, entry)
+                dc[c] += value
+                slot, keep = header.ac[c], inside and c < wanted
+                if leap and not keep:
+                    k, reader = _skip_block(
+                        reader, clean, tables[slot], known[slot], leaps[slot - 4]
+                    )
+                else:
+                    k, reader = _read_block(reader, clean, tables[slot], known[slot], block)
+                if entry == _BAD or 63 < k < _END:
+                    return False
+                if keep:
+                    column, row = x - units[0], y - units[1]
+                    if c == 0:
+                        column, row = column * across + (b & 1), row * down + (b >> 1)
+                    block[0] = dc[c]
+                    inverse_dct(block, steps[c], planes[c], 8 * (row * stride + column), stride)
+                elif not leap:
+                    block[:] = 0
+            if reader[2] > size + 8:
+                return False
+            x, y = (x + 1, y) if x + 1 < columns else (0, y + 1)
+        if not 0 <= 8 * (size - reader[2]) + reader[1] < 8:
+            return False
+    return True
+
+
+@kernel
+def decode(
+    addresses: Any, sizes: Any, headers: Any, boxes: Any, channels: int, targets: Any
+) -> None:
+    """Write each plain file's box (left, top, width, height) at its target address.
+
+    A file that is declined is marked as not plain. The caller checks that boxes lie inside images.
+    """
+    work = (
+        np.zeros((8, 16 + 256), np.uint8),
+        np.empty((8, 1 << _PEEK), np.uint32),
+        np.empty((4, 1 << _PEEK), np.uint32),
+        np.empty((3, 64), np.int32),
+        np.empty(64 + 8, np.int32),
+        np.empty(3, np.int64),
+        np.empty(sizes.max() + _SLACK, np.uint8),
+    )
+    for i in range(len(headers)):
+        header = headers[i]
+        if not header.plain:
+            continue
+        left, top, width, height = boxes[i, 0], boxes[i, 1], boxes[i, 2], boxes[i, 3]
+        wide, tall = 8 * header.across, 8 * header.down
+        # Enlarged colours draw on the neighbouring sample.
+        dx, dy = header.across - 1, header.down - 1
+        units = (
+            max(left - dx, 0) // wide,
+            max(top - dy, 0) // tall,
+            (left + width + dx - 1) // wide + 1,
+            (top + height + dy - 1) // tall + 1,
+        )
+        stride, wanted = (units[2] - units[0]) * wide, min(channels, header.components)
+        planes = np.empty((wanted, stride * (units[3] - units[1]) * tall), np.uint8)
+        data = numba.carray(pointer(addresses[i]), sizes[i], np.uint8)
+        header.plain = _scan(data, header, units, wanted, planes, stride, work)
+        if header.plain:
+            out = numba.carray(pointer(targets[i]), width * height * channels, np.uint8)
+            spare = np.empty(stride + 2, np.int16), np.empty((2, stride), np.uint8)
+            colour(planes, stride, header, units, (left, top, width, height), spare, out)

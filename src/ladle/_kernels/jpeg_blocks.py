@@ -1,0 +1,121 @@
+"""From a JPEG's coefficients to its pixels, in libjpeg's integer arithmetic, so that both agree.
+
+`jpeg.py` calls these: touch that file after an edit here, or its cache keeps the old code.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ladle._kernels.jit import kernel
+from ladle._kernels.lanes import interleave, load, store
+
+_inline = kernel(_nrt=False, forceinline=True)
+
+
+@_inline
+def _butterflies(v: Any, rounding: int, shift: int) -> Any:
+    """Eight inverse DCTs side by side (Loeffler, Ligtenberg and Moschytz), scaled by 2**13."""
+    shared = (v[2] + v[6]) * 4433
+    near, far = shared + v[2] * 6270, shared - v[6] * 15137
+    plus, minus = ((v[0] + v[4]) << 13) + rounding, ((v[0] - v[4]) << 13) + rounding
+    e0, e1, e2, e3 = plus + near, minus + far, minus - far, plus - near
+
+    shared = (v[1] + v[3] + v[5] + v[7]) * 9633
+    z17, z35 = (v[1] + v[7]) * -7373, (v[3] + v[5]) * -20995
+    z37, z15 = shared - (v[3] + v[7]) * 16069, shared - (v[1] + v[5]) * 3196
+    o0, o1 = v[1] * 12299 + z17 + z15, v[3] * 25172 + z35 + z37
+    o2, o3 = v[5] * 16819 + z35 + z15, v[7] * 2446 + z17 + z37
+    first = (e0 + o0) >> shift, (e1 + o1) >> shift, (e2 + o2) >> shift, (e3 + o3) >> shift
+    last = (e3 - o3) >> shift, (e2 - o2) >> shift, (e1 - o1) >> shift, (e0 - o0) >> shift
+    return first + last
+
+
+@_inline
+def _riffle(v: Any) -> Any:
+    """Three of these transpose eight vectors of eight."""
+    first = interleave(v[0], v[4]) + interleave(v[1], v[5])
+    return first + interleave(v[2], v[6]) + interleave(v[3], v[7])
+
+
+@_inline
+def _row(block: Any, steps: Any, row: int) -> Any:
+    values = load(block, 8 * row, 8)
+    store(block, 8 * row, values * 0)
+    return values * load(steps, 8 * row, 8)
+
+
+@kernel(_nrt=False)
+def inverse_dct(block: Any, steps: Any, plane: Any, at: int, stride: int) -> None:
+    """Write the 8 x 8 pixels of `block * steps` at `plane[at]`, and zero the block."""
+    b, s = block, steps
+    upper = _row(b, s, 0), _row(b, s, 1), _row(b, s, 2), _row(b, s, 3)
+    lower = _row(b, s, 4), _row(b, s, 5), _row(b, s, 6), _row(b, s, 7)
+    v = _riffle(_riffle(_riffle(_butterflies(upper + lower, 1 << 10, 11))))
+    v = _riffle(_riffle(_riffle(_butterflies(v, (1 << 17) + (128 << 18), 18))))
+    for row in range(8):
+        store(plane, at + row * stride, v[row])
+
+
+@_inline
+def _enlarge(near: Any, far: Any, down: int, sums: Any, out: Any) -> None:
+    """Twice as many colours along a row, each 3/4 its own sample and 1/4 the next nearest."""
+    count = len(near)
+    inner = sums[1:]
+    for x in range(count):
+        inner[x] = 3 * near[x] + far[x]
+    sums[0], sums[count + 1] = sums[1], sums[count]
+    even, odd = (8, 7) if down == 2 else (4, 8)
+    for x in range(count):
+        out[2 * x] = np.int32(3 * sums[x + 1] + sums[x] + even) >> 4
+        out[2 * x + 1] = np.int32(3 * sums[x + 1] + sums[x + 2] + odd) >> 4
+
+
+@_inline
+def _byte(luma: Any, change: Any) -> Any:
+    value = np.int32(np.int32(luma) + (np.int32(change + 32768) >> 16))
+    return min(max(value, np.int32(0)), np.int32(255))
+
+
+@_inline
+def _rgb(luma: Any, blue: Any, red: Any, out: Any) -> None:
+    for x in range(len(luma)):
+        y, b, r = luma[x], np.int32(blue[x]) - 128, np.int32(red[x]) - 128
+        out[3 * x] = _byte(y, 91881 * r)
+        out[3 * x + 1] = _byte(y, -22554 * b - 46802 * r)
+        out[3 * x + 2] = _byte(y, 116130 * b)
+
+
+@kernel(_nrt=False)
+def colour(
+    planes: Any, stride: int, header: Any, units: Any, box: Any, spare: Any, out: Any
+) -> None:
+    """Cut `box` out of the planes, which cover `units`, into rows of grey or RGB pixels."""
+    across, down = header.across, header.down
+    left, top, width, height = box
+    channels = len(out) // (width * height)
+    left, top = left - 8 * across * units[0], top - 8 * down * units[1]
+    # The colour samples that are both decoded and inside the image.
+    columns = min(8 * units[2], (header.width + across - 1) // across) - 8 * units[0]
+    rows = min(8 * units[3], (header.height + down - 1) // down) - 8 * units[1]
+    sums, wide = spare
+    for y in range(top, top + height):
+        luma = planes[0][y * stride + left :][:width]
+        row = out[(y - top) * width * channels :]
+        if channels == 1:
+            for x in range(width):
+                row[x] = luma[x]
+        elif header.components == 1:
+            for x in range(width):
+                row[3 * x] = row[3 * x + 1] = row[3 * x + 2] = luma[x]
+        elif across == 1:
+            _rgb(luma, planes[1][y * stride + left :], planes[2][y * stride + left :], row)
+        else:
+            near = y >> (down - 1)
+            far = min(max(near + (down - 1) * (2 * (y & 1) - 1), 0), rows - 1)
+            for c in range(2):
+                plane = planes[c + 1]
+                _enlarge(
+                    plane[near * stride :][:columns], plane[far * stride :], down, sums, wide[c]
+                )
+            _rgb(luma, wide[0][left:], wide[1][left:], row)

@@ -1,0 +1,141 @@
+"""Short vectors for kernels, where the compiler does not find them by itself.
+
+A vector takes `+ - * << >>` with another vector or a number, and keeps its element type. LLVM maps
+it onto whatever the processor has. Arrays must be contiguous and one-dimensional; accesses are
+checked under `NUMBA_BOUNDSCHECK=1`, like ordinary ones.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, overload, register_model
+
+_WORD = ir.IntType(32)
+
+
+class Lanes(types.Type):
+    def __init__(self, element: Any, count: int) -> None:
+        self.element, self.count = element, count
+        super().__init__(f"Lanes({element}, {count})")
+
+
+@register_model(Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        element = manager.lookup(kind.element).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.count))
+
+
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, at: Any, count: int) -> Any:
+    """Where `count` elements lie, as a pointer to a vector of them."""
+    array = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        for index in at, builder.add(at, at.type(count - 1)):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    vector = ir.VectorType(context.get_data_type(kind.dtype), count)
+    return builder.bitcast(builder.gep(array.data, [at]), vector.as_pointer())
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
+    """A vector as it is, or a number in every lane."""
+    if isinstance(kind, Lanes):
+        return value
+    empty = ir.Constant(context.get_value_type(lanes), None)
+    first = builder.insert_element(
+        empty, context.cast(builder, value, kind, lanes.element), _WORD(0)
+    )
+    return _pick(builder, first, first, [0] * lanes.count)
+
+
+def _pick(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_WORD, len(lanes)), lanes))
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, at: Any, count: Any) -> Any:
+    """`array[at : at + count]`, for a constant count."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        where = _pointer(context, builder, array, args[0], args[1], count.literal_value)
+        return builder.load(where, align=1)
+
+    return Lanes(array.dtype, count.literal_value)(array, types.int64, count), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
+    """Write a vector from `array[at]` on. Integers going into bytes are clamped to 0..255."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        where = _pointer(context, builder, array, args[0], args[1], lanes.count)
+        value = args[2]
+        if array.dtype != lanes.element:
+            for beyond, limit in ("<", 0), (">", 255):
+                edge = ir.Constant(value.type, [limit] * lanes.count)
+                value = builder.select(builder.icmp_signed(beyond, value, edge), edge, value)
+            value = builder.trunc(value, ir.VectorType(ir.IntType(8), lanes.count))
+        builder.store(value, where, align=1)
+
+    return types.void(array, types.int64, lanes), emit
+
+
+@intrinsic
+def interleave(_: Any, a: Any, b: Any) -> Any:
+    """`a0 b0 a1 b1 ...`, as two vectors."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        order = [lane + side for lane in range(a.count) for side in (0, a.count)]
+        halves = [
+            _pick(builder, args[0], args[1], half) for half in (order[: a.count], order[a.count :])
+        ]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(a, 2)(a, b), emit
+
+
+@intrinsic
+def find(_: Any, lanes: Any, number: Any) -> Any:
+    """The first lane equal to `number`, or the count of lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        equal = builder.icmp_signed(
+            "==", args[0], _spread(context, builder, args[1], number, lanes)
+        )
+        zeros = builder.cttz(builder.bitcast(equal, ir.IntType(lanes.count)), cgutils.false_bit)
+        return builder.zext(zeros, ir.IntType(64))
+
+    return types.int64(lanes, number), emit
+
+
+@intrinsic
+def big_endian(_: Any, array: Any, at: Any) -> Any:
+    """Eight bytes as one unsigned number, the first of them highest."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = builder.load(_pointer(context, builder, array, args[0], args[1], 8), align=1)
+        return builder.bswap(builder.bitcast(value, ir.IntType(64)))
+
+    return types.uint64(array, types.int64), emit
+
+
+def _define(symbol: Any, for_integers: str, for_floats: str = "") -> None:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            name = for_floats if isinstance(a.element, types.Float) else for_integers
+            return getattr(builder, name)(args[0], _spread(context, builder, args[1], b, a))
+
+        return a(a, b), emit
+
+    @overload(symbol, strict=False, jit_options={"forceinline": True})
+    def choose(a: Any, b: Any) -> Any:
+        return (lambda a, b: apply(a, b)) if isinstance(a, Lanes) else None
+
+
+_define(operator.add, "add", "fadd")
+_define(operator.sub, "sub", "fsub")
+_define(operator.mul, "mul", "fmul")
+_define(operator.lshift, "shl")
+_define(operator.rshift, "ashr")

@@ -1,0 +1,78 @@
+"""Walks RecordIO frames with `pread`, so that the file is neither mapped nor held in memory."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from ladle._kernels.jit import kernel
+
+_MAGIC = 0xCED7230A
+_LENGTH = (1 << 29) - 1
+OK, CUT, NO_MAGIC, OUT_OF_ORDER = range(4)
+
+_pread = types.ExternalFunction(
+    "pread", types.intp(types.intc, types.intp, types.intp, types.int64)
+)
+
+
+@kernel
+def scan(fd: int, at: int, end: int, found: Any, heads: Any) -> Any:
+    """Fill `found` with the records from byte `at` on; give a count, the next byte and a status.
+
+    A row of `found` is a record's offset, size and count of pieces. A row of `heads`, uint32,
+    gets its first frame as far as that fits.
+    """
+    later = np.empty(2, np.uint32)
+    for i in range(len(found)):
+        if at == end:
+            return i, at, OK
+        start, size, pieces, frame = at, -4, 0, heads[i]
+        while True:
+            if _pread(fd, np.intp(frame.ctypes.data), 4 * len(frame), at) < 8:
+                return i, start, CUT
+            flag, length = frame[1] >> 29, np.int64(frame[1] & _LENGTH)
+            if frame[0] != _MAGIC:
+                return i, at, NO_MAGIC
+            if flag > 3 or (flag > 1) != (pieces > 0):
+                return i, at, OUT_OF_ORDER
+            at, size, pieces, frame = (
+                at + 8 + (length + 3 & -4),
+                size + 4 + length,
+                pieces + 1,
+                later,
+            )
+            if at > end:
+                return i, start, CUT
+            if flag == 0 or flag == 3:
+                break
+        found[i, 0], found[i, 1], found[i, 2] = start, size, pieces
+    return len(found), at, OK
+
+
+@kernel
+def read(fd: int, offsets: Any, skips: Any, ptr: Any, out: Any) -> int:
+    """Fill `out[ptr[i]:ptr[i + 1]]` with record i's payload from byte `skips[i]` on.
+
+    Gives the first record that could not be read, or -1.
+    """
+    frame = np.empty(2, np.uint32)
+    for i in range(len(offsets)):
+        # `place` is where the next byte of the payload would go, were none skipped.
+        at, place, stop = offsets[i], ptr[i] - skips[i], ptr[i + 1]
+        while max(place, ptr[i]) < stop:
+            if _pread(fd, np.intp(frame.ctypes.data), 8, at) != 8 or frame[0] != _MAGIC:
+                return i
+            if (frame[1] >> 29 > 1) != (at > offsets[i]):
+                return i
+            if at > offsets[i]:
+                for k in range(max(ptr[i] - place, 0), min(stop - place, 4)):
+                    out[place + k] = _MAGIC >> 8 * k & 255
+                place += 4
+            length = np.int64(frame[1] & _LENGTH)
+            low, high = max(place, ptr[i]), min(place + length, stop)
+            target = np.intp(out.ctypes.data) + low
+            if low < high and _pread(fd, target, high - low, at + 8 + low - place) != high - low:
+                return i
+            at, place = at + 8 + (length + 3 & -4), place + length
+    return -1

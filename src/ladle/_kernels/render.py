@@ -1,0 +1,301 @@
+"""Resamples images into a batch, a row at a time, colouring each row while it is in the cache.
+
+Coordinates are continuous: pixel i covers i..i+1. A sample's first map takes output coordinates to
+its image's; each further map takes them to a unit square, outside which a fill colour shows.
+A row in the making has four floats a pixel, whatever the number of channels.
+"""
+
+import math
+from typing import Any
+
+import numba
+import numpy as np
+
+from ladle._kernels.jit import kernel, pointer
+from ladle._kernels.lanes import load, store
+
+NEAREST, BILINEAR, BICUBIC, AREA, LANCZOS = range(5)
+LINEAR, HLS = range(2)
+
+_leaf = kernel(_nrt=False, fastmath={"contract", "nnan", "nsz"})
+_inline = kernel(_nrt=False, fastmath={"contract", "nnan", "nsz"}, forceinline=True)
+_f = np.float32
+
+
+@_inline
+def _reach(mode: int, scale: float, antialias: bool) -> float:
+    """How far, in the image, the centre of a pixel with any weight can be."""
+    if mode == NEAREST:
+        return 0.5
+    if mode == AREA:
+        return scale / 2 + 0.5
+    return (1 if mode == BILINEAR else 2 if mode == BICUBIC else 4) * _widening(scale, antialias)
+
+
+@_inline
+def _widening(scale: float, antialias: bool) -> float:
+    return max(scale, 1.0) if antialias else 1.0
+
+
+@_leaf
+def _weight(mode: int, distance: float, scale: float, antialias: bool) -> float:
+    if mode == NEAREST:
+        return 1.0
+    if mode == AREA:
+        return max(min(distance + 0.5, scale / 2) - max(distance - 0.5, -scale / 2), 0.0)
+    x = abs(distance) / _widening(scale, antialias)
+    if mode == BILINEAR:
+        return max(1 - x, 0.0)
+    if mode == BICUBIC:
+        a = -0.5 if antialias else -0.75  # Pillow's curve, and OpenCV's
+        if x < 1:
+            return ((a + 2) * x - (a + 3)) * x * x + 1
+        return a * (((x - 5) * x + 8) * x - 4) if x < 2 else 0.0
+    x = max(x, 1e-9) * math.pi
+    return 4 * math.sin(x) * math.sin(x / 4) / (x * x) if x < 4 * math.pi else 0.0
+
+
+@_leaf
+def _taps(centre: float, size: int, mode: int, scale: float, antialias: bool, weights: Any) -> int:
+    """Fill the weights of consecutive pixels along an axis of `size`; give the first of them."""
+    reach = _reach(mode, scale, antialias)
+    first = math.floor(centre - 0.5 - reach + 1e-9) + 1
+    start = max(min(first, size - len(weights)), 0)
+    for t in range(len(weights)):
+        weights[t] = 0
+    total = 0.0
+    for at in range(first, first + math.ceil(2 * reach)):
+        # Beyond an edge Pillow's filters see nothing, and OpenCV's see the edge again.
+        if 0 <= at < size or not (antialias and 0.25 < centre < size - 0.25):
+            weight = _weight(mode, at + 0.5 - centre, scale, antialias)
+            weights[min(max(at, 0), size - 1) - start] += weight
+            total += weight
+    for t in range(len(weights)):
+        weights[t] /= total
+    return start
+
+
+@_inline
+def _scales(to: Any) -> Any:
+    return math.hypot(to[0, 0], to[0, 1]), math.hypot(to[1, 0], to[1, 1])
+
+
+@_inline
+def _upright(to: Any) -> bool:
+    return to[0, 1] == 0 and to[1, 0] == 0
+
+
+@_inline
+def _mode(to: Any, mode: int) -> int:
+    if not _upright(to):
+        return BILINEAR if mode == AREA else mode
+    whole = to[0, 2] == math.floor(to[0, 2]) and to[1, 2] == math.floor(to[1, 2])
+    return NEAREST if whole and abs(to[0, 0]) == abs(to[1, 1]) == 1 else mode
+
+
+@kernel
+def boxes(maps: Any, sizes: Any, modes: Any, antialias: bool, width: int, height: int) -> Any:
+    """The part (left, top, width, height) of each image that its output draws on."""
+    found = np.empty((len(maps), 4), np.int64)
+    for i in range(len(maps)):
+        to = maps[i, 0]
+        for axis in range(2):
+            reach = _reach(_mode(to, modes[i]), _scales(to)[axis], antialias)
+            middle = (to[axis, 0] * width + to[axis, 1] * height) / 2 + to[axis, 2] - 0.5
+            half = (abs(to[axis, 0]) * (width - 1) + abs(to[axis, 1]) * (height - 1)) / 2 + reach
+            low = min(max(math.floor(middle - half + 1 - 1e-6), 0), sizes[i, axis] - 1)
+            high = min(max(math.floor(middle + half + 1e-6), low), sizes[i, axis] - 1)
+            found[i, axis], found[i, axis + 2] = low, high + 1 - low
+    return found
+
+
+@_leaf
+def _blend_rows(pixels: Any, stride: int, weights: Any, line: Any) -> None:
+    weight = weights[0]
+    for x in range(len(line)):
+        line[x] = weight * _f(pixels[x])
+    for t in range(1, len(weights)):
+        source, weight = pixels[t * stride :], weights[t]
+        for x in range(len(line)):
+            line[x] += weight * _f(source[x])
+
+
+@_inline
+def _blend(line: Any, starts: Any, weights: Any, taps: int, channels: int, row: Any) -> None:
+    for x in range(len(starts)):
+        total = load(line, starts[x], 4) * weights[x, 0]
+        for t in range(1, taps):
+            total = total + load(line, starts[x] + t * channels, 4) * weights[x, t]
+        store(row, 4 * x, total)
+
+
+@_leaf
+def _blend_columns(line: Any, starts: Any, weights: Any, channels: int, row: Any) -> None:
+    # A constant count lets the compiler unroll the commonest case.
+    if weights.shape[1] == 2:
+        _blend(line, starts, weights, 2, channels, row)
+    else:
+        _blend(line, starts, weights, weights.shape[1], channels, row)
+
+
+@_inline
+def _warp_bilinear(image: Any, u: float, v: float, du: float, dv: float, row: Any) -> None:
+    pixels, width, height, stride, channels = image
+    for x in range(len(row) // 4):
+        column = min(max(u + du * x - 0.5, 0.0), width - 1.0)
+        line = min(max(v + dv * x - 0.5, 0.0), height - 1.0)
+        left, top = int(column), int(line)
+        across, down = _f(column - left), _f(line - top)
+        right = np.uint64(channels if left + 1 < width else 0)
+        below = np.uint64(stride if top + 1 < height else 0)
+        for c in range(channels):
+            at = np.uint64(top * stride + left * channels + c)
+            upper, lower = _f(pixels[at]), _f(pixels[at + below])
+            upper += across * (_f(pixels[at + right]) - upper)
+            lower += across * (_f(pixels[at + below + right]) - lower)
+            row[4 * x + c] = upper + down * (lower - upper)
+
+
+@_leaf
+def _warp(
+    image: Any,
+    to: Any,
+    u: float,
+    v: float,
+    mode: int,
+    antialias: bool,
+    across: Any,
+    down: Any,
+    row: Any,
+) -> None:
+    """A row that runs obliquely through the image, from (u, v)."""
+    pixels, width, height, stride, channels = image
+    scale_x, scale_y = _scales(to)
+    if mode == BILINEAR and _widening(max(scale_x, scale_y), antialias) == 1:
+        _warp_bilinear(image, u, v, to[0, 0], to[1, 0], row)
+        return
+    for x in range(len(row) // 4):
+        left = _taps(u + to[0, 0] * x, width, mode, scale_x, antialias, across)
+        top = _taps(v + to[1, 0] * x, height, mode, scale_y, antialias, down)
+        for c in range(channels):
+            total = _f(0)
+            for t in range(len(down)):
+                source = pixels[(top + t) * stride + left * channels + c :]
+                for s in range(len(across)):
+                    total += down[t] * across[s] * _f(source[s * channels])
+            row[4 * x + c] = total
+
+
+@_leaf
+def _fill(to: Any, y: float, colour: Any, row: Any) -> None:
+    u, v, fill = to[0, 1] * y + to[0, 2], to[1, 1] * y + to[1, 2], load(colour, 0, 4)
+    for x in range(len(row) // 4):
+        if not (0 <= u + to[0, 0] * (x + 0.5) < 1 and 0 <= v + to[1, 0] * (x + 0.5) < 1):
+            store(row, 4 * x, fill)
+
+
+@_inline
+def _clamp(value: Any, high: float) -> Any:
+    return min(max(value, _f(0)), _f(high))
+
+
+@_inline
+def _primary(phase: Any, lightness: Any, chroma: Any) -> Any:
+    phase = phase - _f(12) if phase >= _f(12) else phase
+    slope = max(min(min(phase - _f(3), _f(9) - phase), _f(1)), _f(-1))
+    return np.rint(lightness - chroma * slope)
+
+
+@_leaf
+def _shift_hls(dh: Any, dl: Any, ds: Any, row: Any) -> None:
+    """In whole steps of 8-bit HLS, where hue runs to 180."""
+    for x in range(len(row) // 4):
+        r, g, b = np.rint(row[4 * x]), np.rint(row[4 * x + 1]), np.rint(row[4 * x + 2])
+        high, low = max(r, g, b), min(r, g, b)
+        spread, total = high - low, high + low
+        turn = g - b if high == r else b - r if high == g else r - g
+        base = _f(0) if high == r else _f(60) if high == g else _f(120)
+        hue = base + _f(30) * turn / max(spread, _f(1))
+        hue = _clamp(np.rint(hue + _f(180) if hue < _f(0) else hue) + dh, 180) * _f(1 / 15)
+        saturation = np.rint(_f(255) * spread / max(min(total, _f(510) - total), _f(1)))
+        lightness = _clamp(np.rint(total * _f(0.5)) + dl, 255)
+        chroma = _clamp(saturation + ds, 255) * _f(1 / 255) * min(lightness, _f(255) - lightness)
+        row[4 * x] = _primary(hue, lightness, chroma)
+        row[4 * x + 1] = _primary(hue + _f(8), lightness, chroma)
+        row[4 * x + 2] = _primary(hue + _f(4), lightness, chroma)
+
+
+@_leaf
+def _tone(tones: Any, row: Any) -> None:
+    for x in range(len(row)):
+        row[x] = _clamp(row[x], 255)
+    for t in range(len(tones)):
+        kind, a, b, c = tones[t, 0], tones[t, 1], tones[t, 2], tones[t, 3]
+        if kind == HLS:
+            _shift_hls(a, b, c, row)
+        else:
+            for x in range(len(row)):
+                row[x] = row[x] if x & 3 == 3 else _clamp(row[x] * a + b, 255)
+
+
+@_leaf
+def _subtract(mean: Any, mirrored: bool, row: Any) -> None:
+    for x in range(0, len(row), 4):
+        store(row, x, load(row, x, 4) - load(mean, len(row) - 4 - x if mirrored else x, 4))
+
+
+@_leaf
+def _write(row: Any, gain: Any, bias: Any, y: int, planar: bool, out: Any) -> None:
+    """Into `out`, which is (channels, height, width) if planar and else (1, height, the rest)."""
+    channels, width = len(gain), len(row) // 4
+    for c in range(channels):
+        source, factor, term = row[c:], gain[c], bias[c]
+        if planar:
+            target = out[c, y]
+            for x in range(width):
+                target[x] = source[4 * x] * factor + term
+        else:
+            for x in range(width):
+                out[0, y, np.uint64(x * channels + c)] = source[4 * x] * factor + term
+
+
+@kernel
+def render(views: Any, boxes: Any, each: Any, shared: Any, out: Any) -> None:
+    """`views` hold the address of each box's first pixel, and the bytes from row to row.
+
+    Reads stay inside the boxes, whatever the maps are.
+    """
+    maps, modes, tones, mirrors, gains, biases = each
+    fills, mean, antialias, planar = shared
+    channels, height = gains.shape[1], out.shape[2]
+    width = out.shape[3] if planar else out.shape[3] // channels
+    row, starts = np.zeros(4 * width, np.float32), np.empty(width, np.int64)
+    for i in range(len(views)):
+        to, stride, wide, tall = maps[i, 0], views[i, 1], boxes[i, 2], boxes[i, 3]
+        size = (tall - 1) * stride + wide * channels
+        pixels = numba.carray(pointer(views[i, 0]), size, np.uint8)
+        mode, (scale_x, scale_y) = _mode(to, modes[i]), _scales(to)
+        taps = min(math.ceil(2 * _reach(mode, scale_x, antialias)), wide)
+        across = np.empty((width, taps), np.float32)
+        down = np.empty(min(math.ceil(2 * _reach(mode, scale_y, antialias)), tall), np.float32)
+        line = np.zeros(wide * channels + 4, np.float32)
+        u, v = to[0, 0] / 2 + to[0, 2] - boxes[i, 0], to[1, 0] / 2 + to[1, 2] - boxes[i, 1]
+        for x in range(width):
+            starts[x] = channels * _taps(
+                u + to[0, 0] * x, wide, mode, scale_x, antialias, across[x]
+            )
+        for y in range(height):
+            row_u, row_v = u + to[0, 1] * (y + 0.5), v + to[1, 1] * (y + 0.5)
+            if _upright(to):
+                top = _taps(row_v, tall, mode, scale_y, antialias, down)
+                _blend_rows(pixels[top * stride :], stride, down, line[:-4])
+                _blend_columns(line, starts, across, channels, row)
+            else:
+                image = pixels, wide, tall, stride, channels
+                _warp(image, to, row_u, row_v, mode, antialias, across[0], down, row)
+            for k in range(len(fills)):
+                _fill(maps[i, k + 1], y + 0.5, fills[k], row)
+            _tone(tones[i], row)
+            if len(mean):
+                _subtract(mean[height - 1 - y if mirrors[i, 1] else y], mirrors[i, 0], row)
+            _write(row, gains[i], biases[i], y, planar, out[i])

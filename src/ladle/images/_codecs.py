@@ -1,0 +1,120 @@
+"""Whole images from the libraries: simplejpeg for JPEG and Pillow for the other formats."""
+
+import contextlib
+import io
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ladle import _kernels
+from ladle._extras import require
+from ladle._formats.image_kinds import kind_of
+
+# Binary PGM and PPM are pixels behind a short header, so they are read where they lie.
+_RAW = re.compile(rb"P([56])\s(\d{1,9})\s(\d{1,9})\s255\s")
+# For each EXIF orientation: whether to swap the axes, then the steps down and across.
+_TURNS = {
+    1: (False, 1, 1),
+    2: (False, 1, -1),
+    3: (False, -1, -1),
+    4: (False, -1, 1),
+    5: (True, 1, 1),
+    6: (True, 1, -1),
+    7: (True, -1, -1),
+    8: (True, -1, 1),
+}
+
+
+def to_raw(pixels: np.ndarray) -> bytes:
+    """Pixels as a binary PGM file if they are grey, and else as a PPM file, without any alpha."""
+    height, width, channels = pixels.shape
+    return (
+        b"P%d\n%d %d\n255\n" % (5 if channels == 1 else 6, width, height)
+        + pixels[..., :3].tobytes()
+    )
+
+
+def from_raw(data: bytes) -> np.ndarray | None:
+    """A view of the pixels, if this is a whole binary PGM or PPM file."""
+    if found := _RAW.match(data):
+        shape = int(found[3]), int(found[2]), 1 if found[1] == b"5" else 3
+        if 0 < shape[0] * shape[1] * shape[2] <= len(data) - found.end():
+            return np.ndarray(shape, np.uint8, data, found.end())
+    return None
+
+
+def measure(data: bytes, strict: bool) -> tuple[int, int, int | None]:
+    """The stored width and height, and the EXIF orientation unless this is a JPEG."""
+    with _reading(data) as kind:
+        if kind == "JPEG":
+            header = require("simplejpeg", "images").decode_jpeg_header(data, strict=strict)
+            return header[1], header[0], None
+        image = _open(data, kind)
+        exif = np.frombuffer(image.info.get("exif") or b"", np.uint8).copy()
+        return image.width, image.height, _kernels.jpeg_header.orientation(exif)
+
+
+def decode(data: bytes, channels: int, strict: bool) -> np.ndarray:
+    """Pixels as stored, of shape (height, width, channels)."""
+    with _reading(data) as kind:
+        if kind == "JPEG":
+            space = "gray" if channels == 1 else "rgb"
+            pixels = require("simplejpeg", "images").decode_jpeg(data, space, strict=strict)
+        else:
+            if strict and kind == "PNG":
+                _open(data, kind).verify()  # decoding skips the checksums
+            pixels = _pixels(_open(data, kind), channels)
+    return with_channels(pixels, channels)
+
+
+def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    swap, down, across = _TURNS[orientation]
+    return (pixels.swapaxes(0, 1) if swap else pixels)[::down, ::across]
+
+
+def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
+    """Grey, RGB or RGBA pixels, channels last, as another of the three."""
+    if pixels.shape[-1] == channels:
+        return pixels
+    if channels == 4:
+        raise ValueError("channels=4 needs an image with alpha, and this has none; pass channels=3")
+    if pixels.shape[-1] == 1:
+        return pixels.repeat(3, axis=-1)
+    if channels == 3:
+        return pixels[..., :3]
+    luma = pixels[..., :3] @ np.array([[19595], [38470], [7471]], np.uint32)
+    return ((luma + 32768) >> 16).astype(np.uint8)
+
+
+def _open(data: bytes, kind: str) -> Any:
+    return require("PIL.Image", "images").open(io.BytesIO(data), formats=[kind])
+
+
+def _pixels(image: Any, channels: int) -> np.ndarray:
+    if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
+        return (np.asarray(image) >> 8).astype(np.uint8)[..., None]
+    if image.mode in ("I", "F"):
+        raise ValueError("it has 32-bit pixels, which have no set range; save it with 8 or 16 bits")
+    mode = "RGBA" if image.has_transparency_data else "L" if channels == 1 else "RGB"
+    return np.asarray(image.convert(mode)).reshape(image.height, image.width, -1)
+
+
+@contextlib.contextmanager
+def _reading(data: bytes) -> Iterator[str]:
+    """The format of `data`. Whatever its decoder raises becomes a ValueError."""
+    kind = kind_of(data)
+    if not data:
+        raise ValueError("the image is empty (0 bytes)")
+    if kind is None:
+        raise ValueError(
+            f"not a JPEG, PNG, GIF, BMP, WebP, TIFF or PNM image: it begins {data[:16]!r}"
+        )
+    try:
+        yield kind
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:
+        reason = "its header is damaged" if "BytesIO" in str(error) else error
+        raise ValueError(f"cannot decode this {kind} image: {reason}") from None

@@ -1,0 +1,119 @@
+"""Steps that change the values of pixels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ladle import _kernels
+from ladle.images._plan import Draw, Operation, Plan, between, check
+
+
+@dataclass(frozen=True)
+class RandomHLS(Operation):
+    """Shift hue (of 180), lightness and saturation (of 255) by up to these amounts either way.
+
+    Shifts are whole numbers, small ones a little likelier, and results are clamped, hue too.
+    """
+
+    hue: float = 0
+    lightness: float = 0
+    saturation: float = 0
+    _kind = "hls"
+
+    def __post_init__(self) -> None:
+        for name, limit in ("hue", 180), ("lightness", 255), ("saturation", 255):
+            check(name, getattr(self, name), 0, limit)
+
+    def _plan(self, plan: Plan, draw: Draw) -> None:
+        uniform, limits = draw(6), np.array([[self.hue], [self.lightness], [self.saturation]])
+        shifts = np.trunc(between((-limits, limits), (uniform[:3] + 4 * uniform[3:]) / 5))
+        if plan.channels == 1:
+            plan.tone(_kernels.render.LINEAR, 1, shifts[1], 0)
+        else:
+            plan.tone(_kernels.render.HLS, *shifts)
+
+
+@dataclass(frozen=True)
+class RandomBrightness(Operation):
+    """Add up to `limit` either way, where white is 1 on either side of `Normalize`."""
+
+    limit: float
+    _kind = "tone"
+
+    def __post_init__(self) -> None:
+        check("limit", self.limit, 0, 1)
+
+    def _plan(self, plan: Plan, draw: Draw) -> None:
+        levels = 255 * between((-self.limit, self.limit), draw(1)[0])
+        if plan.unit is None:
+            plan.tone(_kernels.render.LINEAR, 1, levels, 0)
+        else:
+            plan.bias += levels[:, None] * plan.unit
+
+
+@dataclass(frozen=True)
+class RandomContrast(Operation):
+    """Scale by 1 - limit to 1 + limit: about mid-grey, or after `Normalize` about its mean."""
+
+    limit: float
+    _kind = "tone"
+
+    def __post_init__(self) -> None:
+        check("limit", self.limit, 0)
+
+    def _plan(self, plan: Plan, draw: Draw) -> None:
+        factor = 1 + between((-self.limit, self.limit), draw(1)[0])
+        if plan.unit is None:
+            plan.tone(_kernels.render.LINEAR, factor, 127.5 * (1 - factor), 0)
+        else:
+            plan.gain *= factor[:, None]
+            plan.bias *= factor[:, None]
+
+
+class Normalize(Operation):
+    """`(pixel / 255 - mean) / std`, so that `Normalize()` gives 0..1.
+
+    Each is one number or one for each channel. `mean` may also be a mean image of shape
+    (channels, height, width), the size of the output.
+    """
+
+    _kind = "normalize"
+
+    def __init__(self, mean: ArrayLike = 0.0, std: ArrayLike = 1.0) -> None:
+        self._mean, self._std = np.array(mean, np.float64), np.array(std, np.float64)
+        image = self._mean.ndim == 3 and len(self._mean) in (1, 3, 4)
+        if self._std.ndim > 1 or (self._mean.ndim > 1 and not image):
+            raise ValueError(
+                "mean and std have a value for each channel, or mean is an image of shape "
+                f"(channels, height, width), unlike {self._mean.shape} and {self._std.shape}"
+            )
+        if not (np.abs(self._mean) <= 1).all():
+            raise ValueError(
+                f"mean is on a scale of 0..1, but it holds {np.abs(self._mean).max():g}; "
+                "divide mean and std by 255"
+            )
+        if not (np.isfinite(self._std).all() and self._std.all()):
+            raise ValueError(f"std must be finite and not zero, but it is {std!r}")
+        self._image = None
+        if image:
+            self._image = np.zeros((*self._mean.shape[1:], 4), np.float32)
+            self._image[..., : len(self._mean)] = np.moveaxis(self._mean, 0, -1) * 255
+
+    def __repr__(self) -> str:
+        mean = self._mean.tolist() if self._image is None else f"<image {self._mean.shape}>"
+        return f"Normalize(mean={mean}, std={self._std.tolist()})"
+
+    def _plan(self, plan: Plan, draw: Draw) -> None:
+        plan.unit = 1 / (255 * plan.per_channel(self._std, "std"))
+        plan.gain *= plan.unit
+        if self._image is None:
+            plan.bias -= 255 * plan.per_channel(self._mean, "mean") * plan.unit
+            return
+        shape = plan.channels, int(plan.height[0]), int(plan.width[0])
+        if shape != self._mean.shape:
+            raise ValueError(
+                f"the mean image has the shape {self._mean.shape}, but the images have {shape} by "
+                "then; compute it with the same crop and channels"
+            )
+        plan.mean = self._image.reshape(shape[1], -1)

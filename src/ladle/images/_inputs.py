@@ -1,0 +1,164 @@
+"""The images of a batch: their sizes first, then only the pixels that are wanted."""
+
+import contextlib
+import ctypes
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ladle import _kernels
+from ladle._data import foreign
+from ladle.images import _codecs
+
+# Images are decoded about this many bytes at a time, to be resampled while still in the cache.
+_GROUP_BYTES = 1 << 20
+
+# Some samples, and for each the address of its box and the bytes from one row to the next.
+# The memory lasts until the next group is asked for.
+Groups = Iterator[tuple[slice, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Decoding:
+    channels: int | None
+    exif: bool
+    strict: bool
+    max_pixels: int
+
+
+def open_images(images: Any, decoding: Decoding) -> "Encoded | Arrays":
+    if isinstance(images, list | tuple) and all(type(image) is bytes for image in images):
+        return Encoded(images, decoding)
+    return Arrays(images, decoding.channels)
+
+
+class Encoded:
+    """Image files held as bytes."""
+
+    def __init__(self, files: Any, decoding: Decoding) -> None:
+        self._files, self._decoding, self.channels = files, decoding, decoding.channels or 3
+        self._lengths = np.fromiter(map(len, files), np.int64, len(files))
+        pointers = (ctypes.c_char_p * len(files))(*files)
+        self._addresses = np.frombuffer(pointers, np.uintp).astype(np.int64)
+        self._headers = headers = np.zeros(len(files), _kernels.jpeg_header.HEADER)
+        _kernels.jpeg_header.parse(self._addresses, self._lengths, headers)
+        self.sizes = np.stack([headers["width"], headers["height"]], axis=1)
+        self._turns = turns = headers["orientation"]
+        self._raw: dict[int, np.ndarray] = {}
+        for i in np.flatnonzero(headers["plain"] == 0).tolist():
+            if (raw := _codecs.from_raw(files[i])) is not None:
+                self._raw[i], self.sizes[i] = raw, raw.shape[1::-1]
+                continue
+            with _naming(i, len(files)):
+                width, height, turn = _codecs.measure(files[i], decoding.strict)
+            self.sizes[i], turns[i] = (width, height), turn or turns[i]
+        if not decoding.exif:
+            turns[:] = 1
+        self.sizes[turns > 4] = self.sizes[turns > 4, ::-1]
+        headers["plain"] &= (turns == 1) & (self.channels < 4)
+        self._areas = self.sizes[:, 0] * self.sizes[:, 1]
+        for i in np.flatnonzero(self._areas > decoding.max_pixels):
+            with _naming(i, len(files)):
+                raise ValueError(
+                    f"the image has {self.sizes[i, 0]} x {self.sizes[i, 1]} pixels, over the limit "
+                    f"of {decoding.max_pixels:,}; shrink it, or raise max_pixels="
+                )
+
+    def groups(self, boxes: np.ndarray) -> Groups:
+        plain, strides = self._headers["plain"], boxes[:, 2] * self.channels
+        needs = strides * boxes[:, 3] * plain
+        starts = np.cumsum(needs) - needs
+        held = np.cumsum(np.where(plain, needs, self._areas * self.channels)) // _GROUP_BYTES
+        cuts = [0, *(np.flatnonzero(np.diff(held)) + 1).tolist(), len(boxes)]
+        arena = np.empty(np.add.reduceat(needs, cuts[:-1]).max(), np.uint8)
+        for first, stop in itertools.pairwise(cuts):
+            part = slice(first, stop)
+            targets = starts[part] + (arena.ctypes.data - starts[first])
+            if plain[part].any():
+                files = self._addresses[part], self._lengths[part], self._headers[part]
+                _kernels.jpeg.decode(*files, boxes[part], self.channels, targets)
+            views = np.stack([targets, strides[part]], axis=1)
+            whole = {i: self._whole(first + i) for i in np.flatnonzero(plain[part] == 0).tolist()}
+            for i, pixels in whole.items():
+                views[i] = _view(pixels, boxes[first + i])
+            yield part, views
+
+    def _whole(self, i: int) -> np.ndarray:
+        with _naming(i, len(self._files)):
+            if i in self._raw:
+                pixels = _codecs.with_channels(self._raw[i], self.channels)
+            else:
+                pixels = _codecs.decode(self._files[i], self.channels, self._decoding.strict)
+            pixels = _codecs.upright(pixels, self._turns[i])
+            if pixels.shape[1::-1] != tuple(self.sizes[i]):
+                raise ValueError("the image is damaged: its pixels and its header differ in size")
+        return np.ascontiguousarray(pixels)
+
+
+class Arrays:
+    """Decoded images: one array with a leading axis, or a list of arrays of any sizes."""
+
+    def __init__(self, images: Any, channels: int | None) -> None:
+        if isinstance(images, list | tuple):
+            stacks = [_stack(foreign.to_array(image)[None]) for image in images]
+        else:
+            stacks = [_stack(foreign.to_array(images))]
+        counts = {stack.shape[3] for stack in stacks}
+        if channels is None and len(counts) > 1:
+            raise ValueError(f"the images have {sorted(counts)} channels; pass channels= to choose")
+        self.channels = channels or counts.pop()
+        self._stacks = [
+            np.ascontiguousarray(_codecs.with_channels(stack, self.channels)) for stack in stacks
+        ]
+        self.sizes = np.concatenate([np.tile(s.shape[2:0:-1], (len(s), 1)) for s in stacks])
+
+    def groups(self, boxes: np.ndarray) -> Groups:
+        starts = [s.ctypes.data + s[:1].size * np.arange(len(s)) for s in self._stacks]
+        strides = self.sizes[:, 0] * self.channels
+        corners = np.concatenate(starts) + boxes[:, 1] * strides + boxes[:, 0] * self.channels
+        yield slice(None), np.stack([corners, strides], axis=1)
+
+
+def _stack(images: np.ndarray) -> np.ndarray:
+    """As uint8 of shape (samples, height, width, channels)."""
+    if images.dtype.kind not in "uif":
+        raise TypeError(
+            f"an image is the bytes of a file or an array of numbers, not {images.dtype}; "
+            "ladle.read gives the bytes of a folder's files"
+        )
+    shape = images.shape[1:]
+    if images.ndim == 3:
+        images = images[..., None]
+    elif images.ndim == 4 and shape[2] not in (1, 3, 4):
+        images = np.moveaxis(images, 1, -1)
+    if images.ndim != 4 or images.shape[3] not in (1, 3, 4) or 0 in shape:
+        raise ValueError(
+            f"an image has the shape (height, width), with 1, 3 or 4 channels last or first, "
+            f"not {shape}; reshape it"
+        )
+    with np.errstate(invalid="ignore"):
+        pixels = images.astype(np.uint8, copy=False)
+    if pixels is not images and (pixels != images).any():
+        raise ValueError(
+            f"pixels must be whole numbers in 0..255, not {images[pixels != images][0]}; "
+            "scale and round them, and leave the scaling to Normalize"
+        )
+    return pixels
+
+
+def _view(pixels: np.ndarray, box: np.ndarray) -> tuple[int, int]:
+    stride = pixels.shape[1] * pixels.shape[2]
+    return pixels.ctypes.data + box[1] * stride + box[0] * pixels.shape[2], stride
+
+
+@contextlib.contextmanager
+def _naming(place: int, count: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        if count == 1:
+            raise
+        raise ValueError(f"image {place} of the batch: {error}") from None

@@ -1,0 +1,111 @@
+"""What the steps of a pipeline add up to, for each sample of one batch."""
+
+import math
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+# `draw(k)` gives k rows of uniform numbers in [0, 1), with a column for each sample.
+Draw = Callable[[int], np.ndarray]
+
+
+class Plan:
+    """Steps change this in turn; no pixel is touched until all have."""
+
+    def __init__(self, sizes: np.ndarray, channels: int) -> None:
+        count, self.channels = len(sizes), channels
+        self.width, self.height = sizes.T
+        # From the current canvas to the image, and to the unit square of each filled canvas.
+        self.maps = np.tile(np.eye(3), (count, 1, 1, 1))
+        self.fills = np.zeros((0, 4), np.float32)
+        self.tones = np.zeros((count, 0, 4), np.float32)
+        # The output is (pixel - mean) * gain + bias; `unit` is what one level of 255 has become.
+        self.mean: np.ndarray | None = None
+        self.mirrors = np.zeros((count, 2), bool)
+        self.gain, self.bias = np.ones((count, channels)), np.zeros((count, channels))
+        self.unit: np.ndarray | None = None
+
+    def move(self, width: Any, height: Any, x: tuple[Any, ...], y: tuple[Any, ...]) -> None:
+        """Go to a new canvas; the matrix rows `x` and `y` take its points to the present one."""
+        matrix = np.zeros((len(self.maps), 1, 3, 3))
+        for place, value in enumerate((*x, *y, 0, 0, 1)):
+            matrix[:, 0, place // 3, place % 3] = value
+        self.maps = self.maps @ matrix
+        self.width, self.height = (np.full(len(matrix), side, np.int64) for side in (width, height))
+
+    def show(self, left: Any, top: Any, wide: Any, tall: Any, width: Any, height: Any) -> None:
+        """Stretch a box of the canvas over a new one."""
+        self.move(width, height, (wide / width, 0, left), (0, tall / height, top))
+
+    def resize(self, width: Any, height: Any) -> None:
+        self.show(0, 0, self.width, self.height, width, height)
+
+    def surround(self, fill: Any) -> None:
+        """Let everything beyond the canvas have this colour."""
+        square, colour = np.zeros((len(self.maps), 1, 3, 3)), np.zeros((1, 4), np.float32)
+        square[:, 0, 0, 0], square[:, 0, 1, 1], square[:, 0, 2, 2] = (
+            1 / self.width,
+            1 / self.height,
+            1,
+        )
+        colour[0, : self.channels] = self.per_channel(fill, "fill")
+        self.maps = np.concatenate([self.maps, square], axis=1)
+        self.fills = np.concatenate([self.fills, colour])
+
+    def tone(self, *row: Any) -> None:
+        """Add a change of colour, as the kernel takes it: its kind and three numbers."""
+        added = np.stack(np.broadcast_arrays(*row), axis=1)[:, None]
+        self.tones = np.concatenate([self.tones, added], axis=1, dtype=np.float32)
+
+    def per_channel(self, values: Any, name: str) -> np.ndarray:
+        if np.size(values) not in (1, self.channels):
+            raise ValueError(
+                f"{name} has {np.size(values)} values, but the images have {self.channels} "
+                "channels; give one value, or one for each, or pass channels="
+            )
+        return np.broadcast_to(np.ravel(values), self.channels)
+
+
+class Operation(ABC):
+    """A step of a pipeline."""
+
+    _kind: ClassVar[str]
+    """What it does, which settles where it may stand: move, flip, fill, hls, tone or normalize."""
+
+    @abstractmethod
+    def _plan(self, plan: Plan, draw: Draw) -> None: ...
+
+
+def check(name: str, value: Any, low: float, high: float = math.inf, whole: bool = False) -> None:
+    if isinstance(value, bool) or not isinstance(
+        value, numbers.Integral if whole else numbers.Real
+    ):
+        raise TypeError(f"{name} must be a {'whole ' * whole}number, not {value!r}")
+    if not (low <= value <= high and math.isfinite(value)):
+        span = f"at least {low}" if high == math.inf else f"within {low}..{high}"
+        raise ValueError(f"{name} must be {span}, not {value!r}")
+
+
+def several(name: str, value: Any, count: int, *limits: Any) -> tuple[Any, ...]:
+    """`count` checked numbers, from as many or from one."""
+    values = tuple(value) if np.ndim(value) else (value,) * count
+    if len(values) != count:
+        raise ValueError(f"{name} takes one number or {count}, not {value!r}")
+    for one in values:
+        check(name, one, *limits)
+    return values
+
+
+def span(name: str, value: Any, low: float, high: float) -> tuple[float, float]:
+    """A checked range to draw from."""
+    first, last = several(name, value, 2, low, high)
+    if first > last:
+        raise ValueError(f"{name} is (lowest, highest), so it cannot be {value!r}")
+    return first, last
+
+
+def between(limits: Any, uniform: np.ndarray) -> np.ndarray:
+    return limits[0] + (limits[1] - limits[0]) * uniform
