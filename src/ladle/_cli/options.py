@@ -10,6 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
+from ladle._cli.terminal import plain
+
 Paths = Annotated[
     list[Path],
     typer.Argument(metavar="PATH...", help="A file or folder; several form one dataset."),
@@ -47,6 +49,11 @@ def parse(pairs: list[str] | None) -> dict[str, Any]:
             )
         options[key] = text if key.endswith("_path") and not text.startswith("[") else _value(text)
     return options
+
+
+def title(paths: list[Path]) -> str:
+    """The paths, for a heading."""
+    return plain(paths[0]) + (f" and {len(paths) - 1:,} more" if len(paths) > 1 else "")
 
 
 def _value(text: str) -> Any:
