@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ladle
-from ladle._formats.delimited import AUTO, Columns, Table, text
+from ladle._formats.delimited import AUTO, Columns, Table, quick, text
 
 CELLS = ["1", "-2", "+3", "4.0", "1e2", ".5", "", " ", "NA", "inf", "x", "True", "1e99", " 7 "]
 CELLS += [
@@ -49,15 +49,46 @@ def outcome(table, wanted):
     types=st.tuples(*[st.sampled_from([str, str, np.float32, np.int32, AUTO])] * 2),
     comments=st.booleans(),
 )
-def test_arrow_reads_as_the_csv_module_does(tmp_path_factory, rows, delimiter, types, comments):
+def test_quick_parsers_read_as_csv_does(tmp_path_factory, rows, delimiter, types, comments):
     path = tmp_path_factory.getbasetemp() / "either.csv"
     path.write_text(f"1{delimiter}2\n" * 3)
     table = Table(path, comments=comments)
     path.write_text("\n".join(delimiter.join(row) for row in [*rows, ["1", "2"]]), "utf-8-sig")
     wanted = {str(i): Columns([i], dtype) for i, dtype in enumerate(types)}
-    with mock.patch.object(Table, "_by_arrow", return_value=None):
+    with mock.patch.object(quick, "by_arrow", return_value=None):
         expected = outcome(table, wanted)
     np.testing.assert_equal(outcome(table, wanted), expected)
+    with mock.patch.object(quick, "WORTH_COMPILING", 0):
+        np.testing.assert_equal(outcome(table, wanted), expected)
+
+
+NUMBER = st.from_regex(r" ?[-+]?[0-9]{0,19}(\.[0-9]{0,9})?([eE][-+]?[0-9]{0,2})?", fullmatch=True)
+
+
+@settings(max_examples=200)
+@given(NUMBER, NUMBER, st.sampled_from(",;\t "), st.sampled_from([np.float64, np.int64]))
+def test_the_kernel_gives_what_python_gives(tmp_path_factory, first, second, delimiter, dtype):
+    path = tmp_path_factory.getbasetemp() / "kernel.csv"
+    path.write_text(f"1{delimiter}2\n" * 3)
+    wanted = {"a": Columns([0], np.dtype(dtype)), "b": Columns([1], np.dtype(np.float64))}
+    with mock.patch.object(quick, "WORTH_COMPILING", 0):
+        found = quick.by_kernel(first + delimiter + second, Table(path).layout, wanted)
+    if found:
+        expected = (int if dtype is np.int64 else float)(first), float(second)
+        np.testing.assert_equal((found["a"].item(), found["b"].item()), expected)
+
+
+@pytest.mark.parametrize(("delimiter", "decimal"), [(",", "."), (";", ","), (" ", ".")])
+def test_a_large_plain_file_needs_only_the_kernel(tmp_path, delimiter, decimal):
+    rng, written = np.random.default_rng(0), io.StringIO()
+    values = rng.normal(size=(30_000, 4)) * 10.0 ** rng.integers(-4, 6, (30_000, 4))
+    np.savetxt(written, values, ["%+d", "%.7e", "%12.5f", "%g"], delimiter)
+    (tmp_path / "t.csv").write_text(written.getvalue().replace(".", decimal))
+    expected = np.loadtxt(written.getvalue().splitlines(), delimiter=delimiter.strip() or None)
+    with mock.patch.object(quick, "by_arrow", side_effect=AssertionError):
+        data = ladle.read(tmp_path / "t.csv", label=0, columns=[3, 1], dtype="float64")
+    np.testing.assert_array_equal(data.column("x"), expected[:, [3, 1]], strict=True)
+    np.testing.assert_array_equal(data.column("y"), expected[:, 0].astype(np.int64), strict=True)
 
 
 @given(

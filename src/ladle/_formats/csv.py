@@ -12,7 +12,7 @@ from ladle._data.dataset import arrays
 from ladle._data.source import Source
 from ladle._formats import casting, files
 from ladle._formats.delimited import Columns, Table, glance, targets, text
-from ladle._formats.delimited.table import joined
+from ladle._formats.delimited.joining import joined
 from ladle._formats.delimited.targets import Chosen
 from ladle._formats.format import Format, Match
 

@@ -1,7 +1,6 @@
 """Molecules as SMILES: a `.smi` file, or a table with a SMILES column and targets."""
 
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from ladle._formats import casting, files, molecules
 from ladle._formats.delimited import Columns, Table, glance, targets, text
 from ladle._formats.delimited.targets import Chosen, Column
 from ladle._formats.format import Format, Match
+from ladle._formats.warning import warn
 
 _SUFFIXES = (".smi", ".smiles", ".ism")
 _SMILES = ("smiles", "canonical_smiles", "isomeric_smiles", "smiles_string", "smile")
@@ -72,7 +72,7 @@ def read(
     notes = [note for rows in found for note in rows.notes]
     if not parsed.kept.all():
         notes.append(_rejections(paths, found, parsed.kept))
-        warnings.warn(notes[-1], stacklevel=5)
+        warn(notes[-1])
     kept = np.flatnonzero(parsed.kept)
     fields = {
         name: values[kept] if isinstance(values, np.ndarray) else [values[i] for i in kept]

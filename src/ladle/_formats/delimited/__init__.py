@@ -1,7 +1,7 @@
 """Delimited text as people save it, for every reader that stands on it.
 
 `text` cuts a file into blocks and records, `layout` finds the table in its first lines, `cells`
-turns text into numbers, and `table` reads columns with those three.
+turns text into numbers, and `table` reads columns through `quick` and `joining`.
 """
 
 from ladle._formats.delimited.table import AUTO, Columns, Table, glance

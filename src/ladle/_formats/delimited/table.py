@@ -1,37 +1,29 @@
 """Reading columns of a delimited file into arrays.
 
-Python's `csv` defines what a block means. PyArrow parses every block that it would read alike,
-which in a clean file is all of them; the rest, errors included, go record by record.
+Python's `csv` defines what a block means, and finds the line of each error. The parsers of `quick`
+take every block that they would read alike, which in a clean file is all of them.
 """
 
 import itertools
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ladle._formats import casting
-from ladle._formats.delimited import cells, layout, text
-from ladle._formats.delimited.text import COMMENT, SPACES, Block, Record, shown
+from ladle._formats.delimited import cells, layout, quick, text
+from ladle._formats.delimited.joining import joined
+from ladle._formats.delimited.quick import Columns
+from ladle._formats.delimited.text import COMMENT, Block, Record, shown
 
 AUTO = "auto"
 """As a dtype: int64 if every cell is written as an integer, else float32."""
 _THREADS = min(os.cpu_count() or 1, 8)
-_GAPS = ("  ", " \n", "\n ")
 _INT, _FLOAT = np.dtype(np.int64), np.dtype(np.float32)
-
-
-class Columns(NamedTuple):
-    """Columns to read as one (rows, columns) array. With `str`, one column, as Arrow strings."""
-
-    positions: Sequence[int]
-    dtype: Any
-    if_text: str = ""
-    """A remedy to offer when a cell that should be a number is text."""
 
 
 class Table:
@@ -142,61 +134,16 @@ class Table:
                 yield record
 
     def _parse(self, block: Block, wanted: Mapping[str, Columns]) -> dict[str, Any]:
-        return self._by_arrow(block.text, wanted) or self._by_record(block, wanted)
-
-    def _by_arrow(self, block: str, wanted: Mapping[str, Columns]) -> dict[str, Any] | None:
-        import pyarrow as pa
-
-        # PyArrow would drop a byte-order mark here, and read 0x10 as a number.
-        if block[0] == "\ufeff" or any(mark[1] in block and mark in block for mark in ("0x", "0X")):
-            return None
-        if self.dialect.comments and any(mark in block for mark in COMMENT):
-            return None
-        if self.layout.delimiter == SPACES:
-            block = block.replace("\t", " ")
-            if block[0] == " " or block[-1] == " " or any(gap in block for gap in _GAPS):
-                return None
-        quoted = '"' in block
-        if quoted and (block.count('"') % 2 or ' "' in block or '\t"' in block):
-            return None
-        wanted = {
-            name: Columns(at, _INT if dtype is AUTO else dtype)
-            for name, (at, dtype, _) in wanted.items()
+        hoped = {
+            name: columns._replace(dtype=_INT) if columns.dtype is AUTO else columns
+            for name, columns in wanted.items()
         }
-        try:
-            batch = self._arrow_batch(block.encode(), wanted)
-            if quoted and batch.num_rows != block.count("\n") + (block[-1] != "\n"):
-                return None
-            if _has_empty_row(batch):
-                return None
-            return {name: _from_arrow(batch, columns) for name, columns in wanted.items()}
-        except (pa.ArrowInvalid, cells.BadCell):
-            return None
-
-    def _arrow_batch(self, data: bytes, wanted: Mapping[str, Columns]) -> Any:
-        import pyarrow as pa
-        from pyarrow import csv
-
-        names = [str(i) for i in range(self.width + self.layout.spare)]
-        types = dict.fromkeys(names[self.width :], pa.null())
-        for positions, dtype, _ in wanted.values():
-            kind = pa.string() if dtype is str else pa.from_numpy_dtype(cells.widest(dtype))
-            if any(types.setdefault(names[i], kind) != kind for i in positions):
-                raise pa.ArrowInvalid("a column is wanted as two types")
-        table = csv.read_csv(
-            pa.BufferReader(data),
-            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-            csv.ParseOptions(delimiter=self.layout.delimiter),
-            csv.ConvertOptions(
-                column_types=types,
-                include_columns=list(types),
-                null_values=list(cells.MISSING),
-                decimal_point=self.layout.decimal,
-            ),
-        )
-        if not table.num_rows:
-            raise pa.ArrowInvalid("no rows")
-        return table.combine_chunks().to_batches()[0]
+        found = quick.by_kernel(block.text, self.layout, hoped)
+        if not found and not (
+            self.dialect.comments and any(mark in block.text for mark in COMMENT)
+        ):
+            found = quick.by_arrow(block.text, self.layout, hoped)
+        return found or self._by_record(block, wanted)
 
     def _by_record(self, block: Block, wanted: Mapping[str, Columns]) -> dict[str, Any]:
         import pyarrow as pa
@@ -246,64 +193,3 @@ def glance(path: Path, **dialect: Any) -> Table | None:
         return Table(path, **dialect)
     except ValueError:
         return None
-
-
-def _has_empty_row(batch: Any) -> bool:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    empty = None
-    for column in batch.columns:
-        if column.type == pa.string():
-            gaps = pc.match_substring_regex(column, r"^[\s\pZ]*$")
-        elif column.null_count:
-            gaps = column.is_null()
-        else:
-            return False
-        empty = gaps if empty is None else pc.and_(empty, gaps)
-        if not empty.true_count:
-            return False
-    return True
-
-
-def _from_arrow(batch: Any, columns: Columns) -> Any:
-    import pyarrow.compute as pc
-
-    chosen = batch.select([str(i) for i in columns.positions])
-    if columns.dtype is str:
-        return pc.utf8_trim_whitespace(chosen.column(0))
-    real = columns.dtype.kind == "f"
-    if not real and any(column.null_count for column in chosen.columns):
-        raise cells.BadCell(0, "missing")
-    return cells.narrowed(np.asarray(chosen.to_tensor(null_to_nan=real)), columns.dtype)
-
-
-class _Pile:
-    """Rows in a buffer that grows in place, so that joining blocks needs no second copy."""
-
-    def __init__(self, first: np.ndarray) -> None:
-        self.bytes, self.dtype, self.shape = bytearray(), first.dtype, first.shape[1:]
-
-    def append(self, rows: np.ndarray) -> None:
-        if rows.dtype != self.dtype and rows.dtype.kind == "f":
-            self.bytes, self.dtype = bytearray(self.array().astype(rows.dtype).data), rows.dtype
-        self.bytes += np.ascontiguousarray(rows, self.dtype).reshape(-1).data
-
-    def array(self) -> np.ndarray:
-        return np.frombuffer(self.bytes, self.dtype).reshape(-1, *self.shape)
-
-
-def joined(blocks: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    """Blocks end to end. AUTO columns are float32 if any block's are."""
-    import pyarrow as pa
-
-    parts: dict[str, Any] = {}
-    for block in blocks:
-        for name, rows in block.items():
-            if name not in parts:
-                parts[name] = _Pile(rows) if isinstance(rows, np.ndarray) else []
-            parts[name].append(rows)
-    return {
-        name: part.array() if isinstance(part, _Pile) else pa.chunked_array(part)
-        for name, part in parts.items()
-    }

@@ -7,7 +7,8 @@ import numpy as np
 
 from ladle._formats import labels as numbering
 from ladle._formats.delimited import cells, layout, text
-from ladle._formats.delimited.table import AUTO, Columns, Table, joined
+from ladle._formats.delimited.joining import joined
+from ladle._formats.delimited.table import AUTO, Columns, Table
 
 Column = int | str
 Chosen = Column | Sequence[Column] | None

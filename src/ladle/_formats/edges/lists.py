@@ -100,7 +100,7 @@ class EdgeList:
 
     def numbered(self, nodes: list[Nodes], drop: bool) -> dict[str, np.ndarray]:
         """The fields with `edge_index`. The ids are let go, to keep the peak of memory low."""
-        edge_index = np.empty((2, len(self.ends[0].values)), np.int64)
+        edge_index = np.empty((len(self.ends[0].values), 2), np.int64).T
         for row, own in zip(edge_index, nodes, strict=True):
             row[:] = own.numbers(self.ends.pop(0), drop)
         if not drop or (kept := (edge_index >= 0).all(axis=0)).all():

@@ -1,7 +1,6 @@
 """The raw folders of the Open Graph Benchmark."""
 
 import re
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from ladle._data.source import Source
 from ladle._formats.delimited import Columns
 from ladle._formats.format import Format, Match
 from ladle._formats.ogb import raw
+from ladle._formats.warning import warn
 
 # OGB keeps this fact in its own package, not in the folders.
 _LISTED_ONCE = re.compile(r"ogb(g.mol.*|g.ppa|n.products|n.proteins|l.ppa|l.collab|l.ddi)")
@@ -99,7 +99,7 @@ def _needs_inverses(root: Path, fields: dict[str, Any], nodes: int) -> tuple[boo
         f"{root} lists edges in one direction, and they were read so. Pass add_inverse_edge=True "
         "if they are undirected, as bonds are, or add_inverse_edge=False if they are not."
     )
-    warnings.warn(note, stacklevel=7)
+    warn(note)
     return False, [note]
 
 
