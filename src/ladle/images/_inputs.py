@@ -38,6 +38,9 @@ def open_images(images: Any, decoding: Decoding) -> "Encoded | Arrays":
 class Encoded:
     """Image files held as bytes."""
 
+    usual_size: tuple[int, ...] = (1, 1)
+    """What an empty batch is taken to hold."""
+
     def __init__(self, files: Any, decoding: Decoding) -> None:
         self._files, self._decoding, self.channels = files, decoding, decoding.channels or 3
         self._lengths = np.fromiter(map(len, files), np.int64, len(files))
@@ -113,6 +116,7 @@ class Arrays:
         self._stacks = [
             np.ascontiguousarray(_codecs.with_channels(stack, self.channels)) for stack in stacks
         ]
+        self.usual_size = stacks[0].shape[2:0:-1]
         self.sizes = np.concatenate([np.tile(s.shape[2:0:-1], (len(s), 1)) for s in stacks])
 
     def groups(self, boxes: np.ndarray) -> Groups:

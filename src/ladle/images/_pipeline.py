@@ -110,8 +110,7 @@ class Pipeline:
         seeds = (step or Step(np.arange(count), np.arange(count))).seeds
         if len(seeds) != count:
             raise ValueError(f"the batch has {count} images, but its step has {len(seeds)} samples")
-        # An empty batch has the shape that one square image would give it.
-        plan = Plan(source.sizes if count else np.ones((1, 2), np.int64), channels)
+        plan = Plan(source.sizes if count else np.array([source.usual_size]), channels)
         seeds = seeds if count else np.zeros(1, np.uint64)
         for place, operation in enumerate(self._steps):
             operation._plan(plan, self._drawer(seeds, place))

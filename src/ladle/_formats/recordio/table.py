@@ -150,11 +150,13 @@ def _faces(table: Table, keys: np.ndarray) -> np.ndarray | None:
         return None
     start = table.label_counts[: candidates[0]].sum()
     stop, end = table.labels[start : start + 2]
-    # Beyond 2**24 the header's float32 is only near the truth, so the images have the last word.
-    last = keys[~bare].max(initial=0)
-    if not (1 < stop <= end and np.float32(last + 1) <= stop):
+    if not 1 < stop <= end:
         return None
     if (keys[~bare] == 0).any():  # the writer left the ids at 0, and there is no index
-        return np.flatnonzero(~bare)
-    rows = np.flatnonzero((keys > 0) & (keys < (stop if stop < 2**24 else last + 1)))
+        return np.flatnonzero(~bare) if np.float32(np.sum(~bare) + 1) == stop else None
+    after = keys[~bare].max(initial=0) + 1
+    if not np.float32(after) <= stop <= np.float32(keys.max() + 1):
+        return None
+    # Beyond 2**24 the header's float32 is only near the truth, so the images have the last word.
+    rows = np.flatnonzero((keys > 0) & (keys < (int(stop) if stop < 2**24 else after)))
     return rows[np.argsort(keys[rows], kind="stable")]
