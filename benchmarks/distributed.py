@@ -135,6 +135,7 @@ def pyg_rank(rank, method):
         LocalGraphStore,
     )
 
+    bare = megabytes("RssAnon")
     edges, owners = load("edges"), torch.from_numpy(load(method).astype(np.int64))
     edge_owners = owners[edges[1].copy()]
     edge_ids, node_ids = (edge_owners == rank).nonzero()[:, 0], (owners == rank).nonzero()[:, 0]
@@ -159,6 +160,13 @@ def pyg_rank(rank, method):
         shuffle=True,
         async_sampling=False,
     )
+    nodes, peak = np.transpose([(len(b.x), megabytes("RssAnon") - bare) for b in loader])
+    if rank == 0:
+        print(
+            f"  PyG: a batch has {nodes.mean():,.0f} nodes; private memory grew by at most "
+            f"{peak.max():.0f} MB",
+            flush=True,
+        )
     return lambda: sum(len(batch.x) > 0 for batch in loader)
 
 

@@ -14,6 +14,7 @@ import ladle
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("path", help="the folder with edges.csv")
 parser.add_argument("--epochs", type=int, default=2)
+parser.add_argument("--batch-size", type=int, default=2048)
 args = parser.parse_args()
 
 whole = ladle.read(args.path)[0]
@@ -22,8 +23,8 @@ test, train = np.split(pairs, [len(pairs) // 10])
 # The file lists each friendship once. Messages pass both ways, along training pairs only.
 graph = ladle.Graph(np.vstack([train, train[:, ::-1]]).T, whole.num_nodes)
 links = ladle.Neighborhood(graph, fanout=[10, 5]).links(negatives=1)
-train_loader = ladle.Loader(train, 2048, shuffle=True, transform=links, to="torch")
-test_loader = ladle.Loader(test, 2048, transform=links, to="torch")
+train_loader = ladle.Loader(train, args.batch_size, shuffle=True, transform=links, to="torch")
+test_loader = ladle.Loader(test, args.batch_size, transform=links, to="torch")
 
 torch.manual_seed(0)
 embedding, model = torch.nn.Embedding(graph.num_nodes, 32), GraphSAGE(32, 32, 2)

@@ -43,11 +43,13 @@ def ranks(world, *command):
 
 def torchrun(world, *command):
     """The job's exit code and output."""
-    env = environment()
+    # Unless each attempt has its own store, a restarted job finds the addresses of the last one.
+    env = environment() | {"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
     options = [
         f"--nproc-per-node={world}",
-        "--master-addr=127.0.0.1",
-        f"--master-port={env['MASTER_PORT']}",
+        "--local-addr=127.0.0.1",
+        "--rdzv-backend=c10d",
+        f"--rdzv-endpoint=127.0.0.1:{env['MASTER_PORT']}",
     ]
     launcher = [sys.executable, "-m", "torch.distributed.run", *options, *map(str, command)]
     with subprocess.Popen(launcher, env=env, stdout=subprocess.PIPE, text=True) as job:

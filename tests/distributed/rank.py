@@ -55,7 +55,6 @@ def fail(how):
             if rank == 1:
                 while len(list(folder.glob("ready*"))) < 2:
                     time.sleep(0.05)
-                (folder / "failed").touch()
                 if how == "raise":
                     raise ZeroDivisionError
                 os.kill(os.getpid(), getattr(signal, how))
@@ -63,8 +62,7 @@ def fail(how):
             while rank == 0:
                 list(checked(spread))
     except OSError as error:
-        after = time.time() - (folder / "failed").stat().st_mtime
-        return {"error": type(error).__name__, "message": str(error), "after": after}
+        return {"error": type(error).__name__, "message": str(error)}
 
 
 def resume():

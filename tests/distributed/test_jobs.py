@@ -46,8 +46,7 @@ def test_a_failed_rank_is_an_error_for_the_others(tmp_path, how, error):
 
 def test_a_killed_job_resumes_from_its_state(tmp_path):
     split(tmp_path / "parts", 2)
-    assert torchrun(2, RANK, "resume", tmp_path)[0] != 0
-    assert torchrun(2, RANK, "resume", tmp_path)[0] == 0
+    assert torchrun(2, "--max-restarts=1", RANK, "resume", tmp_path)[0] == 0
     assert result(tmp_path, 1) == {"resumed": True}
     seen = [word for file in tmp_path.glob("seen*") for word in file.read_text().split()]
     assert sorted(map(int, seen)) == list(range(3000))

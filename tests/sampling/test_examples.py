@@ -10,9 +10,13 @@ EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 
 
 @pytest.mark.parametrize(
-    ("name", "write"), [("sage_cora.py", write_cora), ("links_blogcatalog.py", write_blogcatalog)]
+    ("name", "write", "options"),
+    [
+        ("sage_cora.py", write_cora, []),
+        ("links_blogcatalog.py", write_blogcatalog, ["--epochs=5", "--batch-size=128"]),
+    ],
 )
-def test_the_example_learns(name, write, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", [name, str(write(tmp_path / "data")), "--epochs", "15"])
+def test_the_example_learns(name, write, options, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [name, str(write(tmp_path / "data")), *options])
     runpy.run_path(str(EXAMPLES / name))
     assert float(capsys.readouterr().out.split()[-1]) > 0.8

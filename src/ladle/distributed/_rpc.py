@@ -1,9 +1,11 @@
 """Requests and replies between ranks. Nothing else in Ladle knows `torch.distributed.rpc`."""
 
+import copy
 import os
 import pickle
 import threading
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -33,6 +35,7 @@ class Peers:
         self.traffic = dict(NO_TRAFFIC)
         self._lock = threading.Lock()
         self._finished = {self.rank}
+        self._lost: dict[int, OSError] = {}
         self._process: int | None = os.getpid()
         self._rpc = require("torch.distributed.rpc", "distributed")
         # Plain TCP, so that one machine behaves as several do.
@@ -44,9 +47,15 @@ class Peers:
         )
         _current = self
         try:
-            self._rpc.init_rpc(
-                _name(self.rank), rank=self.rank, world_size=self.world, rpc_backend_options=options
-            )
+            with warnings.catch_warnings():
+                # torch warns of its own use of a deprecated call.
+                warnings.filterwarnings("ignore", "You are using a Backend")
+                self._rpc.init_rpc(
+                    _name(self.rank),
+                    rank=self.rank,
+                    world_size=self.world,
+                    rpc_backend_options=options,
+                )
         except BaseException:
             _current = None
             raise
@@ -83,14 +92,18 @@ class Peers:
         global _current
         if self._process != os.getpid():
             return
+        together = False
         try:
             if linger:
                 self._linger()
+                together = True
         finally:
             self._process = None
-            # The graceful way would wait for ever for a rank that has died.
-            self._rpc.shutdown(graceful=False)
-            _current = None
+            try:
+                # The graceful way waits for every rank, so it suits only ranks known to be ready.
+                self._rpc.shutdown(graceful=together, timeout=self.timeout)
+            finally:
+                _current = None
 
     def _linger(self) -> None:
         waiting = self.others
@@ -110,18 +123,24 @@ class Peers:
         start = time.monotonic()
 
         def guarded(action: Callable[[], Any]) -> Any:
+            # Once a rank is lost, batches that were prefetched must not each wait for it again.
+            if rank in self._lost:
+                raise copy.copy(self._lost[rank])
             try:
                 return action()
             except RuntimeError as error:
-                if time.monotonic() - start >= self.timeout:
-                    raise TimeoutError(
+                self._lost[rank] = (
+                    TimeoutError(
                         f"rank {rank} did not answer rank {self.rank} within {self.timeout:g} s; "
                         "if it is only slow, raise read(timeout=)"
-                    ) from error
-                raise ConnectionError(
-                    f"rank {self.rank} lost its connection to rank {rank}; see that rank's log, "
-                    "and restart the job from its last checkpoint"
-                ) from error
+                    )
+                    if time.monotonic() - start >= self.timeout
+                    else ConnectionError(
+                        f"rank {self.rank} lost its connection to rank {rank}; see that rank's "
+                        "log, and restart the job from its last checkpoint"
+                    )
+                )
+                raise copy.copy(self._lost[rank]) from error
 
         future = guarded(
             lambda: self._rpc.rpc_async(_name(rank), function, args, timeout=self.timeout)
