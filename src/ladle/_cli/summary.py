@@ -75,12 +75,12 @@ def _preview(value: Any) -> tuple[str, str, str]:
     if foreign.is_sparse(value):
         return f"sparse {value.dtype}", str(list(value.shape)), f"{value.nnz:,} entries"
     if isinstance(value, list):
-        kind, shape, first = "list", [len(value)], [reprlib.repr(item) for item in value[:7]]
+        kind, shape, first = "list", [len(value)], [reprlib.repr(item) for item in value[:2]]
     else:
         array = np.asarray(value)
         kind, shape = str(array.dtype), list(array.shape)
-        first = [f"{x:.3g}" if type(x) is float else repr(x) for x in array.flat[:7].tolist()]
-    return kind, str(shape), " ".join(first[:6] + ["..."] * (len(first) > 6))
+        first = [f"{x:.3g}" if type(x) is float else repr(x) for x in array.flat[:6].tolist()]
+    return kind, str(shape), " ".join(first + ["..."] * (math.prod(shape) > len(first)))
 
 
 def _name(path: Path) -> str:
@@ -174,6 +174,7 @@ def _table_name(data: Source, path: Path) -> str:
 def _histogram(sizes: np.ndarray) -> list[str]:
     """Bins of whole numbers; of growing width where a long tail would leave equal ones empty."""
     least, most = int(sizes.min()), int(sizes.max())
+    starts: np.ndarray
     if most - least > 4 * _BINS * (np.median(sizes) - least + 1):
         starts = np.geomspace(least + 1, most + 2, _BINS, endpoint=False) - 1
     else:

@@ -41,7 +41,7 @@ def _open(path: Path) -> Any:
 
 def _arrays_in(path: Path) -> dict[str, "StoredArray"]:
     h5py = require("h5py", "hdf5")
-    found = {}
+    found: dict[str, StoredArray] = {}
 
     def add(name: str) -> None:
         if isinstance(item := file.get(name), h5py.Dataset):

@@ -45,7 +45,7 @@ _KIND[[_LF, _CR, _HASH]] = _END
 @kernel(_nrt=False)
 def count(text: Any) -> Any:
     """Line ends, colons and commas: the bounds on what `parse` writes."""
-    ends = colons = commas = 0
+    ends = colons = commas = int64(0)
     for start in range(0, len(text), 240):
         # Byte-wide sums vectorise far better than wide ones.
         a = b = c = np.uint8(0)
@@ -116,7 +116,7 @@ def _number(text: Any, at: Any) -> Any:
     """`(value, end)`, correctly rounded. NaN leaves the word to Python's `float`."""
     sign, start = _sign(text, at)
     mantissa, at = _digits(text, start, uint64(0))
-    digits, exponent = int64(at - start), 0
+    digits, exponent = int64(at - start), int64(0)
     if text[at] == _POINT:
         fraction = at + _ONE
         mantissa, at = _digits(text, fraction, mantissa)
@@ -164,7 +164,7 @@ def _store(text: Any, start: Any, end: Any, numbers: Any, slot: int, hard: Any) 
 @kernel(_nrt=False)
 def _pairs(text: Any, at: Any, entry: Any, indices: Any, numbers: Any, hard: Any) -> Any:
     """Parse the `index:value` pairs of a line. Returns `(fault, position, entries so far)`."""
-    previous = -1
+    previous = int64(-1)
     while True:
         start = _skip_blanks(text, at)
         index, at = _digits(text, start, uint64(0))

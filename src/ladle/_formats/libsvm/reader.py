@@ -121,7 +121,7 @@ class Reader:
         ]
         self._sparse_labels = targets is not data and bool(targets.largest >= 0 or self.num_labels)
         self._ragged = self.multilabel or "several labels" in targets.first
-        self._classes = None
+        self._classes: list[Any] | None = None
         if self._sparse_labels:
             if self.labels:
                 raise ValueError("labels='index' does not apply to a sparse label file")
