@@ -215,8 +215,7 @@ class Draft:
                 del self.counts[table]
                 (self.ptrs or {}).pop(table, None)
         layout = Layout(self.roles, self.nodes, self.edges)
-        record._fill(layout, self.values, self.counts, self.ptrs, owners)
-        return record
+        return record._of(layout, self.values, self.counts, self.ptrs, owners, record)
 
 
 def count_rows(fields: Mapping[Any, Any] | None) -> int | None:

@@ -31,7 +31,9 @@ class DamagedSample(ValueError):
 
 
 class Gather:
-    def __init__(self, blocks: Sequence[Block]) -> None:
+    """`filler` is the id of a sample that stretches to make each batch as large as itself."""
+
+    def __init__(self, blocks: Sequence[Block], filler: int = -1) -> None:
         np.empty(_LARGE_BLOCK, np.uint8)
         schema = blocks[0].schema
         tables, columns = [SAMPLES, *schema.tables], schema.columns
@@ -50,24 +52,24 @@ class Gather:
         self._indexed = [name for name in columns if name not in flat]
         if any(columns[name].table != SAMPLES or columns[name].into for name in self._indexed):
             raise ValueError("the columns of a table must be contiguous NumPy arrays")
-        self._outputs: list[tuple[tuple[int, ...], int, tuple[int, ...], np.dtype]] = []
+        self._outputs: list[tuple[int, tuple[int, ...], bool, np.dtype]] = []
         plan, sources = [], []
         for name in flat:
             dtype, shape, table, into = columns[name]
             t, targets = tables.index(table), [tables.index(target) for target in into] or [-1]
             turned = name in schema.fields and is_transposed(schema.fields[name])
-            self._outputs.append((shape, t, (), dtype) if turned else ((), t, shape, dtype))
+            self._outputs.append((t, shape, turned, dtype))
             plan.append((t, dtype.itemsize * math.prod(shape), turned, targets[0], targets[-1]))
             sources.append([block.columns[name].ctypes.data for block in blocks])
         for table in schema.nodes:
-            self._outputs.append(((), tables.index(table), (), np.dtype(np.int64)))
+            self._outputs.append((tables.index(table), (), False, np.dtype(np.int64)))
             plan.append((tables.index(table), -1, False, -1, -1))
             sources.append([0] * len(blocks))
         self._plan = np.array(plan, np.int64).reshape(-1, 5)
         self._sources = np.array(sources, np.int64).reshape(-1, len(blocks))
         names = [*flat, *((*table, OWNERS) for table in schema.nodes), *self._indexed]
         self._build = Assembler(schema, names, tables).build
-        self._tables = len(tables)
+        self._tables, self._filler = len(tables), filler
         self._locate, self._copy = _kernels.gather.locate, _kernels.gather.copy
 
     def __call__(self, requests: Sequence[np.ndarray]) -> list[Any]:
@@ -77,13 +79,13 @@ class Gather:
         cuts, tables = np.array(ends), self._tables
         places = np.empty((2 * tables + 1, len(ids) + len(requests)), np.int64)
         totals = np.empty((len(requests), tables), np.int64)
-        bad = self._locate(ids, cuts, self._firsts, self._offsets, places, totals)
+        bad = self._locate(ids, cuts, self._firsts, self._offsets, self._filler, places, totals)
         if bad < 0:
             sizes, empty = totals.tolist(), np.empty
             outputs = [
                 [
-                    empty((*before, own[t], *after), dtype)
-                    for before, t, after, dtype in self._outputs
+                    empty(shape + (own[t],) if turned else (own[t],) + shape, dtype)  # noqa: RUF005
+                    for t, shape, turned, dtype in self._outputs
                 ]
                 for own in sizes
             ]

@@ -30,21 +30,21 @@ class Record:
         counts: dict[Path, int],
         ptrs: dict[Path, Any] | None,
         owners: dict[Path, Any] | None = None,
+        into: Self | None = None,
     ) -> Self:
-        self = object.__new__(cls)
-        self._fill(layout, values, counts, ptrs, owners)
-        return self
-
-    def _fill(self, layout: Layout, values: Any, counts: Any, ptrs: Any, owners: Any) -> None:
+        """A new record of these parts, or `into` with them in place of its own."""
+        self = object.__new__(cls) if into is None else into
         if owners is None:
-            tables = layout.nodes if ptrs else ()
-            owners = {table: foreign.row_owners(ptrs[table], counts[table]) for table in tables}
+            owners = (
+                {t: foreign.row_owners(ptrs[t], counts[t]) for t in layout.nodes} if ptrs else {}
+            )
         _set_layout(self, layout)
         _set_values(self, values)
         _set_counts(self, counts)
         _set_ptrs(self, ptrs)
         _set_owners(self, owners)
         pytree.register()
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._of, (self._layout, self._values, self._counts, self._ptrs, self._owners)

@@ -197,6 +197,13 @@ def is_subset(part: Source, whole: Source) -> bool:
     return isinstance(part, Subset) and part._source is whole
 
 
+def unwrapped(source: Source, requests: list[np.ndarray]) -> tuple[Source, list[np.ndarray]]:
+    """The source beneath any subsets, and the ids that these requests mean there."""
+    while isinstance(source, Subset):
+        source, requests = source._source, [source._ids[ids] for ids in requests]
+    return source, requests
+
+
 class View(Source):
     """A source that reads another."""
 

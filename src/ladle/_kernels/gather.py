@@ -10,9 +10,8 @@ extra place for its closing offset, so its places begin at `cuts[g] + g`. Table 
 """
 
 import numpy as np
-from numba import carray
 
-from ladle._kernels.jit import kernel, memcpy, pointer, prefetch
+from ladle._kernels.jit import kernel, memcpy, prefetch, words
 
 # NumPy's C interface fixes an array's data pointer just after the object header. Reading it here
 # is ten times quicker than asking for it in Python.
@@ -20,7 +19,7 @@ _DATA_POINTER = object.__basicsize__
 _LINE = 64
 # How far `copy` asks ahead of itself, and for how much of each sample. The processor's own
 # prefetcher takes over on longer runs.
-_SAMPLES_AHEAD = 6
+_SAMPLES_AHEAD = 10
 _BYTES_AHEAD = 1024
 
 
@@ -30,12 +29,14 @@ def locate(
     cuts: np.ndarray,
     firsts: np.ndarray,
     offsets: np.ndarray,
+    filler: int,
     places: np.ndarray,
     totals: np.ndarray,
 ) -> int:
     """Find each sample's rows. Returns -1, or the place in `ids` of one that cannot be trusted.
 
     `firsts[p]` is part p's first id and `offsets[p, t]` the address and row count of its table t.
+    The sample `filler` gives only the rows that its batch still lacks of that sample's size.
     Fills `places` with starts and ptrs (a row a table each) and parts, and `totals[g, t]`.
     """
     tables, last = offsets.shape[1], len(firsts) - 1
@@ -60,8 +61,10 @@ def locate(
             total = 0
             for i in range(cuts[g], cuts[g + 1]):
                 part = places[2 * tables, i + g]
-                span = carray(pointer(offsets[part, t, 0] + 8 * places[0, i + g]), 2, np.int64)
+                span = words(offsets[part, t, 0] + 8 * places[0, i + g])
                 start, stop = span[0], span[1]
+                if ids[i] == filler and stop > start:
+                    stop -= total
                 if start < 0 or stop < start or stop > offsets[part, t, 1]:
                     return i
                 places[t, i + g] = start
@@ -86,24 +89,29 @@ def copy(
     bytes asks for each row's sample number. `sources[c, p]` is the column's address in part p.
     Returns -1, or the place in `ids` of a sample with a reference out of range.
     """
-    tables = len(places) // 2
+    tables, stride = len(places) // 2, 8 * places.shape[1]
     for g in range(len(cuts) - 1):
-        first, count = cuts[g] + g, cuts[g + 1] - cuts[g]
-        parts = places[2 * tables, first:]
+        count, here = cuts[g + 1] - cuts[g], np.int64(places.ctypes.data) + 8 * (cuts[g] + g)
+        parts = words(here + 2 * tables * stride)
         for c in range(len(columns)):
             table, width, into = columns[c, 0], columns[c, 1], columns[c, 3]
-            starts, ptr = places[table, first:], places[tables + table, first:]
-            target = carray(pointer(targets[g * len(columns) + c] + _DATA_POINTER), 1, np.int64)[0]
+            starts, ptr = words(here + table * stride), words(here + (tables + table) * stride)
+            target = words(targets[g * len(columns) + c] + _DATA_POINTER)[0]
+            out = words(target)
             if width < 0:
-                numbers = carray(pointer(target), ptr[count], np.int64)
                 for i in range(count):
-                    for row in range(np.uint64(ptr[i]), np.uint64(ptr[i + 1])):
-                        numbers[row] = i
+                    for row in range(ptr[i], ptr[i + 1]):
+                        out[row] = i
                 continue
+            homes = words(np.int64(sources.ctypes.data) + 8 * c * sources.shape[1])
+            heads = words(here + (tables + max(into, 0)) * stride)
+            tails = words(here + (tables + max(columns[c, 4], 0)) * stride)
+            lanes, turned = width // 8, columns[c, 2]
+            row_step, lane_step = (1, ptr[count]) if turned else (lanes, 1)
             for i in range(-_SAMPLES_AHEAD, count):
                 ahead = i + _SAMPLES_AHEAD
                 if ahead < count:
-                    at = sources[c, parts[ahead]] + starts[ahead] * width
+                    at = homes[parts[ahead]] + starts[ahead] * width
                     end = at + min((ptr[ahead + 1] - ptr[ahead]) * width, _BYTES_AHEAD)
                     at &= -_LINE
                     while at < end:
@@ -111,49 +119,27 @@ def copy(
                         at += _LINE
                 if i < 0:
                     continue
-                source, rows = sources[c, parts[i]] + starts[i] * width, ptr[i + 1] - ptr[i]
+                source, rows = homes[parts[i]] + starts[i] * width, ptr[i + 1] - ptr[i]
                 if into < 0:
                     memcpy(target + ptr[i] * width, source, rows * width)
                     continue
-                one, other = tables + into, tables + columns[c, 4]
-                base, limit = places[one, first + i], places[one, first + i + 1]
-                base2, limit2 = places[other, first + i], places[other, first + i + 1]
-                lanes = width // 8
-                if columns[c, 2]:
-                    to, row_step, lane_step = target + 8 * ptr[i], 1, ptr[count]
+                # `bad` turns negative if a reference is below 0 or past its table's last row.
+                local, first, bad = words(source), ptr[i], 0
+                base, last = heads[i], heads[i + 1] - heads[i] - 1
+                base2, last2 = tails[i], tails[i + 1] - tails[i] - 1
+                if lanes == 2 and turned:  # edges, in a form that vectorises
+                    for row in range(rows):
+                        head, tail = local[2 * row], local[2 * row + 1]
+                        bad |= head | tail | (last - head) | (last2 - tail)
+                        out[first + row] = head + base
+                        out[first + lane_step + row] = tail + base2
                 else:
-                    to, row_step, lane_step = target + width * ptr[i], lanes, 1
-                if lanes == 2 and row_step == 1:
-                    bad = _shift_pairs(
-                        source, rows, to, lane_step, base, limit - base, base2, limit2 - base2
-                    )
-                else:
-                    bad = 0
-                    local = carray(pointer(source), rows * lanes, np.int64)
-                    out = carray(pointer(to), ptr[count] * lanes, np.int64)
                     for lane in range(lanes):
-                        low, high = (base2, limit2) if lane == 1 else (base, limit)
+                        shift, limit = (base2, last2) if lane == 1 else (base, last)
                         for row in range(rows):
                             value = local[row * lanes + lane]
-                            bad |= value | (high - low - 1 - value)
-                            out[row * row_step + lane * lane_step] = value + low
+                            bad |= value | (limit - value)
+                            out[(first + row) * row_step + lane * lane_step] = value + shift
                 if bad < 0:
                     return cuts[g] + i
     return -1
-
-
-@kernel
-def _shift_pairs(
-    source: int, rows: int, to: int, gap: int, base: int, size: int, base2: int, size2: int
-) -> int:
-    """Edges, in a form that vectorises. The result is negative if one is out of range."""
-    pairs = carray(pointer(source), (rows, 2), np.int64)
-    heads = carray(pointer(to), rows, np.int64)
-    tails = carray(pointer(to + 8 * gap), rows, np.int64)
-    bad = 0
-    for row in range(rows):
-        head, tail = pairs[row, 0], pairs[row, 1]
-        bad |= head | tail | (size - 1 - head) | (size2 - 1 - tail)
-        heads[row] = head + base
-        tails[row] = tail + base2
-    return bad

@@ -58,3 +58,13 @@ def pointer(_: Any, address: Any) -> Any:
         return builder.inttoptr(args[0], _BYTES)
 
     return types.voidptr(types.int64), emit
+
+
+@intrinsic
+def words(_: Any, address: Any) -> Any:
+    """The int64s at an integer address, to be indexed without any check."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], ir.IntType(64).as_pointer())
+
+    return types.CPointer(types.int64)(types.int64), emit

@@ -69,7 +69,7 @@ class Loader:
         pad = None
         if isinstance(batch_size, Budget):
             if batch_size.pad:
-                pad = Padding(padded_sizes(batch_size, source), batch_size.fill, source.schema)
+                pad = Padding(padded_sizes(batch_size, source), batch_size.fill, source)
             self._cutter = cutter_for(batch_size, source)
         else:
             self._cutter = ByCount(whole_number(batch_size, "batch_size", 1))

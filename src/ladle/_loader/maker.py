@@ -4,13 +4,14 @@ import contextlib
 import random
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ladle._data.step import Step, Transform, apply
+from ladle.transforms._padding import Padding
 
 # These say nothing about a sample, and trying again could take as long.
 _NOT_A_SAMPLES_FAULT = (MemoryError, TimeoutError, ConnectionError, ImportError)
@@ -37,7 +38,7 @@ class Maker:
     source: Any
     """None for an iterable, whose samples come with the steps."""
     transforms: list[Transform]
-    pad: Callable[[Any], Any] | None
+    pad: Padding | None
     replace: bool
     seed_globals: bool
 
@@ -61,12 +62,13 @@ class Maker:
     def _make(self, source: Any, steps: list[Step], made: Made) -> None:
         with _seeded(steps[0]) if self.seed_globals else _UNSEEDED:
             started = time.perf_counter()
-            batches = source._load(steps)
+            padded = self.pad and not self.transforms and self.pad.gather(steps)
+            batches, pad = (padded, None) if padded else (source._load(steps), self.pad)
             loaded = time.perf_counter()
             for batch, step in zip(batches, steps, strict=True):
                 if self.transforms:
                     batch = apply(self.transforms, batch, step)
-                made.pairs.append((batch if self.pad is None else self.pad(batch), step))
+                made.pairs.append((batch if pad is None else pad(batch), step))
             made.gathering += loaded - started
             made.transforming += time.perf_counter() - loaded
 

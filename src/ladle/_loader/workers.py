@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from ladle._data.dataset import Dataset
+from ladle._data.source import unwrapped
 from ladle._data.step import Step
 from ladle._loader.maker import Made, Maker
 from ladle._loader.sources import FeedPass
@@ -48,18 +50,25 @@ class Workers:
         count = self.count
         if not count:
             gaps: list[float] = []
-            for job in _jobs(steps, feed, lambda: 1):
+            # Only Ladle's own work is done early: a user's code runs when its batch is asked for.
+            pure = isinstance(unwrapped(self.maker.source, [])[0], Dataset)
+            most = min(self.prefetch or _MOST_STEPS_A_JOB, _MOST_STEPS_A_JOB)
+            most = most if pure and not self.maker.transforms else 1
+            for job in _jobs(steps, feed, partial(self._job_size, most)):
                 result = self._run(self.maker, job)
                 paused = time.perf_counter()
                 yield result
                 if count is None:
-                    gaps = [*gaps[-_PROBES + 1 :], time.perf_counter() - paused]
+                    gaps = [*gaps[-_PROBES + 1 :], (time.perf_counter() - paused) / len(job[0])]
                     if len(gaps) == _PROBES and (count := self._choice(min(gaps))):
                         first = result[1][-1]
                         break
             else:
                 return
         yield from self._ahead(steps, feed, first, count)
+
+    def _job_size(self, most: int) -> int:
+        return max(1, min(most, int(_JOB_SECONDS / self._step_seconds)))
 
     def _choice(self, gap: float) -> int | None:
         if self._step_seconds > _WORTH_THREADS:
@@ -74,7 +83,7 @@ class Workers:
         if self.prefetch:
             most = max(1, min(most, self.prefetch // (2 * count)))
         depth = self.prefetch // most if self.prefetch else 2 * count + 1
-        jobs = _jobs(steps, feed, lambda: max(1, min(most, int(_JOB_SECONDS / self._step_seconds))))
+        jobs = _jobs(steps, feed, partial(self._job_size, most))
         processes: list[Any] = []
         threads, stuck = None, False
         try:

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The tests that drive kernels, which run a second time with bounds checks.
+KERNEL_TESTS := tests/data tests/formats tests/images tests/sampling \
+	tests/loader/test_samplers.py tests/loader/test_budget.py
+
+.PHONY: demo test bench
+
+# make hands DATA over in the environment, so that no path is read as shell code.
+demo: .venv/demo-ready
+	@$(BIN)/python examples/demo.py $${DATA:+"$$DATA"}
+
+test: .venv/test-ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 --dist loadfile $(KERNEL_TESTS)
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+bench: .venv/test-ready
+	benchmarks/install_peers.sh
+	$(BIN)/python benchmarks/run_all.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/demo-ready: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -e '.[chem,images,hdf5]'
+	@touch $@
+
+.venv/test-ready: pyproject.toml requirements-dev.txt | $(BIN)/python
+	$(BIN)/pip install --quiet -r requirements-dev.txt
+	@touch $@

@@ -1,0 +1,94 @@
+"""What workers, sharding, budgets, padding and resuming cost, on the molecules workload."""
+
+import statistics
+import sys
+import time
+
+import numpy as np
+import workloads
+from harness import Contender, compare
+
+import ladle
+
+
+def molecules(budget=None, ids=False, **options):
+    data = workloads.ladle_dataset(workloads.molecules())
+    size = 128 if budget is None else ladle.Budget.fit(data, 128, pad=budget == "padded")
+    transform = ladle.transforms.with_ids if ids else None
+    loader = ladle.Loader(data, size, shuffle=True, transform=transform, **options)
+    return lambda: sum(len(step.ids) for _ in range(2) for _, step in loader.steps())
+
+
+def workers():
+    counts = {
+        f"workers={count}": Contender(molecules, workers=count) for count in (None, 0, 1, 2, 4)
+    }
+    compare("workers", "graphs", counts, rounds=11)
+
+
+def features():
+    cases = {
+        "plain": {},
+        "rank 0 of 8": {"shard": [0, 8]},
+        "budget": {"budget": "plain"},
+        "padded budget": {"budget": "padded"},
+        "budget, with_ids": {"budget": "plain", "ids": True},
+        "padded budget, with_ids": {"budget": "padded", "ids": True},
+    }
+    contenders = {label: Contender(molecules, workers=0, **own) for label, own in cases.items()}
+    compare("one thread", "graphs", contenders, rounds=9)
+
+
+def waiting():
+    loader = ladle.Loader(
+        workloads.ladle_dataset(workloads.molecules()), 128, shuffle=True, to="torch"
+    )
+
+    def sleep():
+        time.sleep(0.002)
+
+    def spin():
+        end = time.perf_counter() + 0.002
+        while time.perf_counter() < end:
+            pass
+
+    list(zip(range(9), loader, strict=False))
+    print("\nwaiting beside a 2 ms step, median of 3 epochs")
+    for label, step in (("the step releases the GIL", sleep), ("the step holds the GIL", spin)):
+        shares = []
+        for _ in range(3):
+            start, working = time.perf_counter(), 0.0
+            for _ in loader:
+                arrived = time.perf_counter()
+                step()
+                working += time.perf_counter() - arrived
+            shares.append(1 - working / (time.perf_counter() - start))
+        print(f"  {label}: {statistics.median(shares):.2%}")
+
+
+class Numbers(ladle.Source):
+    def __len__(self):
+        return 10**10
+
+    def take(self, ids):
+        return np.array(ids)
+
+
+def resuming():
+    state = ladle.Loader(Numbers(), 128, shuffle=True).state_dict() | {"position": 5 * 10**9}
+    times = []
+    for _ in range(9):
+        start = time.perf_counter()
+        loader = ladle.Loader(Numbers(), 128, shuffle=True)
+        loader.load_state_dict(state)
+        next(iter(loader))
+        times.append(time.perf_counter() - start)
+    print(
+        f"\nresuming amid 10^10 samples, to the first batch: {statistics.median(times) * 1e3:.2f} ms"
+    )
+
+
+if __name__ == "__main__":
+    parts = {run.__name__: run for run in (workers, features, waiting, resuming)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

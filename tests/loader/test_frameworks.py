@@ -1,0 +1,101 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from samples import graphs, molecules, same
+from scipy import sparse
+
+import ladle
+from ladle import Budget, Loader
+
+
+def first(*arguments, **options):
+    return next(iter(Loader(*arguments, **options)))
+
+
+@pytest.mark.parametrize(
+    ("to", "module"), [("torch", "torch"), ("jax", "jax"), ("paddle", "paddle")]
+)
+def test_a_framework_gets_the_same_values(to, module):
+    data = ladle.pack(graphs(9)).select(["x", "w", "y", "name", "face"])
+    expected, batch = data.take(range(9)), first(data, 9, to=to)
+    for name in ("x", "w", "y", "face", "edge_index", "batch", "ptr"):
+        assert type(getattr(batch, name)).__module__.startswith(module)
+        np.testing.assert_array_equal(getattr(batch, name), getattr(expected, name))
+    np.testing.assert_array_equal(batch.batch_of("face"), expected.batch_of("face"))
+    assert (batch.name, batch.num_nodes) == (expected.name, expected.num_nodes)
+    assert batch.unbatch() == expected.unbatch()
+    rows = np.array([[0, 2], [3, 0]], np.float32)
+    plain = first({"s": sparse.csr_array(rows), "b": rows.astype(">f4")}, 2, to=to)
+    np.testing.assert_array_equal(
+        plain["s"].todense() if to == "jax" else plain["s"].to_dense(), rows
+    )
+    np.testing.assert_array_equal(plain["b"], rows)
+
+
+@pytest.mark.parametrize("to", ["torch", "paddle"])
+def test_the_hand_off_does_not_copy(to):
+    kept = []
+    batch = first(np.ones((4, 4)), 4, to=to, transform=lambda b, _: kept.append(b) or b)
+    assert batch.data_ptr() == kept[0].ctypes.data
+
+
+def test_torch_batches_move_pickle_and_carry_gradients():
+    data = ladle.pack(molecules(5))
+    batch = first(data, 5, to="torch")
+    assert pickle.loads(pickle.dumps(batch)) == batch == batch.pin_memory()
+    for moved in (batch.to("meta"), first(data, 5, to="torch", device="meta")):
+        assert {t.device.type for t in (moved.x, moved.edge_index, moved.batch, moved.ptr)} == {
+            "meta"
+        }
+    hidden = batch.x.clone().requires_grad_()
+    batch.replace(nodes={"h": hidden * 2})[1].h.sum().backward()
+    same(hidden.grad[:, 0].numpy(), 2 * (batch.batch == 1).float().numpy())
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("to", ["torch", "pyg"])
+def test_cuda_batches_equal_those_on_the_cpu(to):
+    data = ladle.pack(molecules(999))
+    assert first(data, 9, to="torch").pin_memory().x.is_pinned()
+    for there, here in zip(
+        Loader(data, 9, to=to, device="cuda", workers=2), Loader(data, 9), strict=True
+    ):
+        assert there.x.is_cuda
+        same(there.edge_index.cpu().numpy(), here.edge_index)
+
+
+def test_a_jitted_step_compiles_once_on_padded_batches():
+    import jax
+
+    data = ladle.pack(g.replace(fields={"name": str(g.y)}) for g in molecules(50))
+    traces = []
+
+    @jax.jit
+    def step(batch):
+        traces.append(batch.num_graphs)
+        pooled = jax.ops.segment_sum(batch.w, batch.batch_of("w"), batch.num_graphs)
+        return batch.replace(fields={"pooled": pooled})
+
+    for to in ("jax", "numpy"):
+        for batch, own in Loader(data, Budget.fit(data, 8, pad=True), to=to, shuffle=True).steps():
+            out = step(batch)
+            expected = [graph.w.sum() for graph in data.take(own.ids)]
+            np.testing.assert_allclose(out.pooled[out.graph_mask], expected, rtol=1e-5)
+            assert "name" not in out.as_dict()
+            assert jax.tree.map(lambda leaf: leaf, batch).name == batch.name
+    assert len(traces) == 1
+
+
+def test_jax_never_wraps_an_integer():
+    with pytest.raises(OverflowError, match="jax_enable_x64"):
+        first(np.array([2**31]), to="jax")
+
+
+def test_importing_ladle_loads_nothing_heavier_than_numpy():
+    heavy = {"numba", "scipy", "pyarrow", "torch", "jax", "rich", "typer", "PIL", "h5py"}
+    code = f"import sys, ladle; print(sys.modules.keys() & {heavy})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

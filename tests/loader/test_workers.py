@@ -1,0 +1,229 @@
+import gc
+import multiprocessing
+import os
+import random
+import signal
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+import traceback
+
+import numpy as np
+import pytest
+from samples import molecules
+
+import ladle
+from ladle import Loader
+
+KINDS = [{"workers": 0}, {"workers": 2}, {"workers": 2, "processes": "fork"}]
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*")
+
+
+def workers_alive():
+    threads = [thread for thread in threading.enumerate() if thread.name == "ladle-worker"]
+    return threads + multiprocessing.active_children()
+
+
+@pytest.fixture(autouse=True)
+def leaves_nothing():
+    yield
+    gc.collect()
+    assert not workers_alive()
+
+
+def jitter(graph, rng):
+    return graph.replace(x=graph.x + rng.random(graph.x.shape, np.float32))
+
+
+def shake(batch, step):
+    return batch.replace(w=batch.w + step.rng.random(batch.num_edges, np.float32))
+
+
+def test_batches_are_identical_at_every_worker_count():
+    every = molecules(200)
+    options = {"shuffle": True, "transform": [ladle.each(jitter), shake]}
+    expected = list(Loader(ladle.pack(every), 7, workers=0, **options))
+    assert expected != list(Loader(ladle.pack(every), 7, shuffle=True))
+    for kind in [{}, {"workers": 1}, {"workers": 5, "prefetch": 2}, KINDS[2]]:
+        for source in (every, ladle.pack(every)):
+            assert list(Loader(source, 7, **kind, **options)) == expected
+
+
+def run_script(tmp_path, text, **options):
+    (tmp_path / "script.py").write_text(textwrap.dedent(text))
+    command = [sys.executable, tmp_path / "script.py"]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
+
+
+def test_global_generators_are_seeded_for_each_batch_under_fork_and_spawn(tmp_path):
+    script = """
+        import random, numpy as np, torch, ladle
+
+        class Noise(torch.utils.data.Dataset):
+            def __len__(self):
+                return 12
+            def __getitem__(self, i):
+                return torch.tensor([random.random(), np.random.rand(), torch.rand(())])
+
+        if __name__ == "__main__":
+            runs = []
+            for workers, method in [(0, True), (3, "fork"), (1, "spawn")]:
+                loader = ladle.Loader(Noise(), 2, workers=workers, processes=method)
+                runs.append(np.array(list(loader)))
+            print(len(np.unique(runs)), (runs == runs[0]).all())
+    """
+    assert run_script(tmp_path, script).communicate()[0] == "36 True\n"
+
+
+def test_seeding_in_the_caller_leaves_its_generators_alone():
+    random.seed(1)
+    expected = random.random()
+    random.seed(1)
+    list(Loader(np.arange(3), workers=0, processes=True))
+    assert random.random() == expected
+
+
+class Odd(Exception):
+    def __init__(self, one, two):
+        super().__init__(one + two)
+
+
+class Faulty:
+    def __init__(self, fault, bad=(13,)):
+        self.fault, self.bad = fault, bad
+
+    def __len__(self):
+        return 40
+
+    def __getitem__(self, index):
+        return self.fault() if index in self.bad else index
+
+
+def unreadable():
+    raise OSError("unreadable")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_error_arrives_in_its_turn_with_traceback_and_sample(kind):
+    loader, seen = Loader(Faulty(unreadable), 4, **kind), []
+    with pytest.raises(OSError) as error:
+        for batch in loader:
+            seen += batch.tolist()
+    assert "sample 13, at step 3" in str(error.value)
+    assert "in unreadable" in "".join(traceback.format_exception(error.value))
+    assert seen == list(range(12))
+    assert loader.state_dict()["position"] == 12
+
+
+def test_an_error_that_cannot_be_pickled_still_arrives():
+    def fault():
+        raise Odd("a", "b")
+
+    with pytest.raises(RuntimeError, match=r"Odd: ab.*sample 13"):
+        list(Loader(Faulty(fault), 4, **KINDS[2]))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_iterables_error_follows_the_batches_before_it(kind):
+    seen = []
+    with pytest.raises(OSError):
+        for batch in Loader((unreadable() if i == 9 else i for i in range(20)), 4, **kind):
+            seen += batch.tolist()
+    assert seen == list(range(8))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_unreadable_samples_can_be_replaced(kind, caplog):
+    bad = (4, 5, 6, 7, 13)
+    loader = Loader(Faulty(unreadable, bad), 4, on_error="replace", **kind)
+    pairs = list(loader.steps())
+    assert all(batch.tolist() == step.ids.tolist() and len(batch) == 4 for batch, step in pairs)
+    assert [i for batch, step in pairs for i in batch[step.valid]] == sorted({*range(40)} - {*bad})
+    assert pairs[3][0].tolist() == [12, 12, 14, 15]
+    assert loader.stats().replaced == len(caplog.records) == 5
+    with pytest.raises(OSError):
+        list(Loader(Faulty(unreadable, range(40)), 4, on_error="replace", **kind))
+
+
+def test_a_killed_worker_raises():
+    with pytest.raises(RuntimeError, match=r"died \(exit code -9\)"):
+        list(Loader(Faulty(lambda: os.kill(os.getpid(), signal.SIGKILL)), 4, **KINDS[2]))
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_a_stuck_worker_trips_the_timeout(kind):
+    freed = threading.Event()
+    with pytest.raises(TimeoutError, match="step 3 of epoch 0"):
+        list(Loader(Faulty(lambda: freed.wait() and 0), 4, timeout=1.5, **kind))
+    freed.set()
+    for thread in workers_alive():
+        thread.join()
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_leaving_a_pass_in_any_way_stops_its_workers(kind):
+    loader = Loader(np.arange(999), 4, **kind)
+    for _ in loader:
+        assert workers_alive()
+        break
+    assert not workers_alive()
+    running = iter(loader)
+    for _ in range(len(loader)):
+        next(running)
+    assert not workers_alive()
+    running = iter(loader)
+    next(running)
+    del loader, running
+    assert not workers_alive()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_workers_end_with_an_interrupted_or_killed_program(tmp_path, stop):
+    script = """
+        import time, ladle
+        for _ in ladle.Loader(range(10**9), 4, workers=2, processes="fork"):
+            print("running", flush=True)
+            time.sleep(60)
+    """
+    program = run_script(tmp_path, script, start_new_session=True, stderr=subprocess.PIPE)
+    assert program.stdout.readline() == "running\n"
+    (os.killpg if stop == signal.SIGINT else os.kill)(program.pid, stop)
+    errors = program.communicate(timeout=30)[1]  # the pipes close only when the workers are gone
+    assert errors.count("Traceback") == (stop == signal.SIGINT)
+
+
+def test_kept_batches_hold_no_descriptors(tmp_path):
+    script = """
+        import resource, ladle
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+        kept = list(ladle.Loader(range(20_000), workers=2, processes="fork", to="torch"))
+        print(len(kept), int(sum(kept)))
+    """
+    assert run_script(tmp_path, script).communicate()[0] == "20000 199990000\n"
+
+
+@pytest.mark.parametrize("prefetch", [1, 3, 20])
+def test_prefetch_bounds_the_work_ahead(prefetch):
+    made = []
+    loader = Loader(
+        np.arange(99), workers=2, prefetch=prefetch, transform=lambda b, s: made.append(s) or b
+    )
+    for delivered, _ in enumerate(loader, 1):
+        time.sleep(0.001)
+        assert len(made) <= delivered + prefetch
+    assert len(made) == 99
+
+
+def test_stats_name_the_slow_stage():
+    loader = Loader(np.arange(8), 2, workers=0, transform=lambda b, s: time.sleep(0.01) or b)
+    list(loader), list(loader)
+    stats = loader.stats()
+    assert (stats.steps, stats.samples) == (4, 8)
+    assert 0.04 <= stats.transforming <= stats.waiting <= stats.elapsed
+    stats.gathering = 0
+    assert "is the bottleneck" in str(stats)
+    assert "work is transforming" in stats.verdict
+    stats.elapsed *= 100
+    assert "not the bottleneck" in stats.verdict
