@@ -6,7 +6,9 @@ import numpy as np
 class Growing:
     """Spare room is never touched, so it takes no memory. The type widens as pieces need."""
 
-    def __init__(self) -> None:
+    def __init__(self, pieces: int = 1) -> None:
+        """`pieces` guesses how many pieces like the first will come, which saves moving them."""
+        self._pieces = pieces
         self._room: np.ndarray = np.empty(0, bool)
         self._used = 0
 
@@ -14,7 +16,7 @@ class Growing:
         end = self._used + len(piece)
         dtype = np.promote_types(self._room.dtype, piece.dtype)
         if end > len(self._room) or dtype != self._room.dtype:
-            room = np.empty(max(end, 2 * self._used), dtype)
+            room = np.empty(max(end, 2 * self._used) if self._used else end * self._pieces, dtype)
             room[: self._used] = self._room[: self._used]
             self._room = room
         self._room[self._used : end] = piece

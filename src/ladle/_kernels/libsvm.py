@@ -7,7 +7,7 @@ Positions are unsigned, which spares Numba's test for negative indices.
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 from numpy import int64, uint64
 
 from ladle._kernels.jit import kernel
@@ -19,7 +19,7 @@ LINE, ENTRY_END, LABEL_END, QID, HAS_QID, BARE = range(6)
 MAX_INDEX = 2**31 - 2
 
 _LF, _CR, _HASH, _COLON, _COMMA, _PLUS, _MINUS, _POINT, _E, _Q, _I, _D = b"\n\r#:,+-.eqid"
-_ONE, _TEN, _ZERO_DIGIT = uint64(1), uint64(10), uint64(48)
+_ONE, _EIGHT, _TEN, _ZERO_DIGIT = uint64(1), uint64(8), uint64(10), uint64(48)
 _HALF, _LOW = uint64(32), uint64(2**32 - 1)
 _REACH = 280
 
@@ -34,6 +34,7 @@ def _power_of_ten(exponent: int) -> tuple[int, int]:
 _POWERS = [_power_of_ten(exponent) for exponent in range(-_REACH, _REACH + 1)]
 _POWER_BITS = np.array([bits for bits, _ in _POWERS], np.uint64)
 _POWER_SCALE = np.array([2.0 ** (shift + 65) for _, shift in _POWERS])
+_WHOLE_POWERS = np.array([10**exponent for exponent in range(9)], np.uint64)
 _EXACT_POWERS = np.array([float(10**exponent) for exponent in range(23)])
 
 _WORD, _BLANK, _END = range(3)
@@ -65,6 +66,29 @@ def _digits(text: Any, at: Any, value: Any) -> Any:
         value = value * _TEN + (uint64(text[at]) - _ZERO_DIGIT)
         at += _ONE
     return value, at
+
+
+@kernel(_nrt=False, forceinline=True)
+def _many_digits(text: Any, at: Any, value: Any) -> Any:
+    """As `_digits`, eight at a time: their count then costs no mispredicted branch."""
+    while at + _EIGHT <= uint64(len(text)):
+        word = uint64(0)
+        for place in range(8):  # compiles to one load
+            word |= uint64(text[at + uint64(place)]) << uint64(8 * place)
+        word ^= uint64(0x3030303030303030)
+        others = (word | word + uint64(0x7676767676767676)) & uint64(0x8080808080808080)
+        count = trailing_zeros(others) >> uint64(3)
+        if count == 0:
+            return value, at
+        # Neighbouring digits merge into pairs, those into fours, and those into one number.
+        word <<= uint64(64) - _EIGHT * count
+        word = (word * uint64(10 * 2**8 + 1) >> _EIGHT) & uint64(0x00FF00FF00FF00FF)
+        word = (word * uint64(100 * 2**16 + 1) >> uint64(16)) & uint64(0x0000FFFF0000FFFF)
+        value = value * _WHOLE_POWERS[count] + (word * uint64(10000 * 2**32 + 1) >> _HALF)
+        at += count
+        if count < _EIGHT:
+            return value, at
+    return _digits(text, at, value)
 
 
 @kernel(_nrt=False, forceinline=True)
@@ -119,7 +143,7 @@ def _number(text: Any, at: Any) -> Any:
     digits, exponent = int64(at - start), int64(0)
     if text[at] == _POINT:
         fraction = at + _ONE
-        mantissa, at = _digits(text, fraction, mantissa)
+        mantissa, at = _many_digits(text, fraction, mantissa)
         exponent = -int64(at - fraction)
         digits -= exponent
     end = at
@@ -167,7 +191,7 @@ def _pairs(text: Any, at: Any, entry: Any, indices: Any, numbers: Any, hard: Any
     previous = int64(-1)
     while True:
         start = _skip_blanks(text, at)
-        index, at = _digits(text, start, uint64(0))
+        index, at = _many_digits(text, start, uint64(0))
         if at == start or text[at] != _COLON:
             return DONE if _KIND[text[start]] == _END else NO_PAIR, start, entry
         if int64(at - start) > 19 or index > uint64(MAX_INDEX):

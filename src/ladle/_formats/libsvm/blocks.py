@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from ladle._formats.libsvm.rows import Rows
 _BLOCK_BYTES = 2 << 20
 # Past this, one thread cannot read and join as fast as the others parse.
 _MAX_THREADS = 12
+_MAX_EXPECTED = 512
 _WORD = re.compile(rb"[^\s#]*")
 _WEIGHT_HINT = "; if lines start with label:weight, pass weighted=True"
 
@@ -39,6 +41,11 @@ class _Fault(Exception):
     """The text of a block, a position in it, and what is wrong there."""
 
 
+def expected_count(path: Path) -> int:
+    """A little over the number of blocks in an uncompressed file."""
+    return min(path.stat().st_size // _BLOCK_BYTES * 9 // 8 + 1, _MAX_EXPECTED)
+
+
 def parse(path: Path, dtype: np.dtype, weighted: bool, skip_rows: int) -> Iterator[Block]:
     """The file's blocks in order, at least one, with lines counted from the top of the file."""
     first = skip_rows + 1
@@ -47,8 +54,7 @@ def parse(path: Path, dtype: np.dtype, weighted: bool, skip_rows: int) -> Iterat
     with files.open_binary(path) as file, ThreadPoolExecutor(threads) as pool:
         for _ in itertools.islice(file, skip_rows):
             pass
-        rest = iter(lambda: file.read(_BLOCK_BYTES) + file.readline(), b"")
-        texts = itertools.chain([next(rest, b"").removeprefix(codecs.BOM_UTF8)], rest)
+        texts = _texts(file, threads + 2)
         jobs = (pool.submit(_parse, text, dtype, weighted) for text in texts)
         running: deque[Future[Block]] = deque(itertools.islice(jobs, threads + 1))
         while running:
@@ -62,11 +68,27 @@ def parse(path: Path, dtype: np.dtype, weighted: bool, skip_rows: int) -> Iterat
             yield block
 
 
-def _parse(text: bytes, dtype: np.dtype, weighted: bool) -> Block:
-    kernel = _kernels.libsvm
-    if not text.endswith(b"\n"):
-        text += b"\n"
-    view = np.frombuffer(text, np.uint8)
+def _texts(file: Any, kept: int) -> Iterator[np.ndarray]:
+    """Runs of whole lines, at least one. Only the last `kept` stay valid.
+
+    Their memory is reused, as fresh pages would cost a fifth of the whole read.
+    """
+    rooms = [np.empty(_BLOCK_BYTES * 9 // 8, np.uint8) for _ in range(kept)]
+    for number, room in enumerate(itertools.cycle(rooms)):
+        size = file.readinto(room.data[:_BLOCK_BYTES])
+        if number and not size:
+            return
+        rest = np.frombuffer(file.readline().removesuffix(b"\n") + b"\n", np.uint8)
+        if size + len(rest) <= len(room):
+            text = room[: size + len(rest)]
+            text[size:] = rest
+        else:
+            text = np.concatenate([room[:size], rest])
+        yield text[3:] if not number and text[:3].tobytes() == codecs.BOM_UTF8 else text
+
+
+def _parse(view: np.ndarray, dtype: np.dtype, weighted: bool) -> Block:
+    kernel, text = _kernels.libsvm, view.data
     ends, colons, commas = kernel.count(view)
     table = np.empty((ends, 6), np.int64)
     indices, integers = np.empty(colons, np.int32), np.empty(ends + commas, np.int64)
@@ -78,11 +100,12 @@ def _parse(text: bytes, dtype: np.dtype, weighted: bool) -> Block:
     )
     for slot, start, end in hard[1 : hard[0, 0] + 1].tolist():
         try:
-            numbers[slot] = float(text[start:end])
+            numbers[slot] = float(bytes(text[start:end]))
         except ValueError:
-            raise _Fault(text, start, _not_a_number(text[start:end], slot >= colons)) from None
+            what = _not_a_number(bytes(text[start:end]), slot >= colons)
+            raise _Fault(bytes(text), start, what) from None
     if fault != kernel.DONE:
-        raise _Fault(text, at, _explain(text, at, fault, weighted))
+        raise _Fault(bytes(text), at, _explain(bytes(text), at, fault, weighted))
 
     table = table[:count]
     entry_ends, label_ends = table[:, kernel.ENTRY_END], table[:, kernel.LABEL_END]
@@ -92,8 +115,10 @@ def _parse(text: bytes, dtype: np.dtype, weighted: bool) -> Block:
         misfit = int(inexact.argmax())
     if misfit is not None:
         line = table[np.searchsorted(entry_ends, misfit, "right"), kernel.LINE]
-        at = sum(map(len, text.splitlines(keepends=True)[:line]))
-        raise _Fault(text, at, f"{numbers[misfit]} cannot be read as {dtype}; pass dtype='float64'")
+        at = sum(map(len, bytes(text).splitlines(keepends=True)[:line]))
+        raise _Fault(
+            bytes(text), at, f"{numbers[misfit]} cannot be read as {dtype}; pass dtype='float64'"
+        )
     has_qid = table[:, kernel.HAS_QID] != 0
     rows = Rows(
         sizes=np.diff(entry_ends, prepend=0).astype(np.int32),

@@ -64,7 +64,10 @@ class Reader:
 
     def read(self) -> list[Source]:
         """A dataset for each file."""
-        parts = [join(self._watch(self._data, path)) for path in self._data_files]
+        parts = [
+            join(self._watch(self._data, path), blocks.expected_count(path))
+            for path in self._data_files
+        ]
         targets = [rows for path in self._label_files for rows in self._watch(self._targets, path)]
         self._decide()
         return list(self._datasets(parts, targets))

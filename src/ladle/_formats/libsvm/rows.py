@@ -26,9 +26,9 @@ class Rows(NamedTuple):
         return Rows(*(a[:end] for a, end in ends)), Rows(*(a[end:] for a, end in ends))
 
 
-def join(parts: Iterable[Rows]) -> Rows:
-    """One or more parts as one, without holding both at once."""
-    columns = [Growing() for _ in Rows._fields]
+def join(parts: Iterable[Rows], expected: int = 1) -> Rows:
+    """One or more parts as one, without holding both at once. `expected` guesses their count."""
+    columns = [Growing(expected) for _ in Rows._fields]
     for part in parts:
         for column, piece in zip(columns, part, strict=True):
             column.extend(piece)
