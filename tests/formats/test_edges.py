@@ -82,11 +82,13 @@ def test_files_as_people_save_them(tmp_path, name, text):
 
 
 @given(
-    st.lists(st.tuples(*[st.sampled_from([-5, 0, 3, 2**62])] * 2), min_size=1, max_size=12),
+    st.lists(st.tuples(*[st.integers(0, 3)] * 2), min_size=1, max_size=12),
+    st.sampled_from([1, 2, -1, 2**61]),
     st.booleans(),
     st.booleans(),
 )
-def test_directions_and_weights(tmp_path_factory, edges, reverse, undirected):
+def test_directions_and_weights(tmp_path_factory, edges, gap, reverse, undirected):
+    edges = [(gap * u, gap * v) for u, v in edges]
     text = "from to w\n" + "".join(f"{u} {v} {i}.5\n" for i, (u, v) in enumerate(edges))
     graph = read(tmp_path_factory.getbasetemp(), text, reverse=reverse, undirected=undirected)
     expected = [([v, u] if reverse else [u, v], i + 0.5) for i, (u, v) in enumerate(edges)]
@@ -159,6 +161,14 @@ def test_several_files_are_one_graph(tmp_path):
 def test_errors_name_the_line(tmp_path, text, options, message):
     with pytest.raises(ValueError, match=f"edges.csv, {message}"):
         read(tmp_path, text, **options)
+
+
+@pytest.mark.parametrize("unknown", [-2, 1, 3, 10**15])
+@pytest.mark.parametrize("other", [2, 10**12])
+def test_an_id_that_the_node_table_lacks(tmp_path, unknown, other):
+    nodes = save(tmp_path, f"{other}\n0\n", "n.csv")
+    graph = read(tmp_path, f"0,{other}\n0,{unknown}\n", nodes=nodes, unknown_ids="drop")
+    assert graph.edge_index.tolist() == [[1], [0]]
 
 
 def test_a_node_listed_twice(tmp_path):

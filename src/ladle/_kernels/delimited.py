@@ -10,7 +10,7 @@ _EXACT = np.uint64(1 << 53)
 _PLUS, _MINUS, _NEWLINE, _SPACE, _E, _UPPER_E = b"+-\n eE"
 
 
-@kernel
+@kernel(_nrt=False, forceinline=True)
 def _digits(data: np.ndarray, at: np.uint64, value: np.uint64) -> tuple[np.uint64, np.uint64]:
     while np.uint64(data[at]) - _ZERO < _TEN:
         value = value * _TEN + (np.uint64(data[at]) - _ZERO)
@@ -18,7 +18,7 @@ def _digits(data: np.ndarray, at: np.uint64, value: np.uint64) -> tuple[np.uint6
     return at, value
 
 
-@kernel
+@kernel(_nrt=False)
 def parse(
     data: np.ndarray,
     delimiter: int,

@@ -1,5 +1,6 @@
 """Finding the table in a file's first lines: its delimiter, header and decimal mark."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -20,6 +21,7 @@ WIDEST = 1 << 18
 _DELIMITERS = ("\t", ";", ",", "|", SPACES)
 _SAMPLE_CHARACTERS = 1 << 15
 _SAMPLE_LINES = 12
+_SAMPLE_VALUES = 24
 _LONGEST_SAMPLE = 2 << 20
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -158,14 +160,14 @@ def _delimiter(path: Path, head: Block, dialect: Dialect) -> str:
         if delimiter not in head.text:
             continue
         try:
-            found = _records(path, head, delimiter, dialect)[-200:]
+            found = _records(path, head, delimiter, dialect)[-40:]
         except ValueError as cause:
             problem = problem or cause
             continue
         if not found or (length := _usual_length(found)) == 1:
             continue
         even = [cells for _, cells in found if len(cells) == length]
-        seen = [cell for cells in even[1:] or even for cell in cells[:64]]
+        seen = [cell for cells in even[1:] or even for cell in cells[:32]]
         share = 1 - sum(map(is_text, seen)) / len(seen)
         # Spaces also stand inside names, so they win over a real delimiter only among numbers.
         if delimiter == SPACES and best is not None and share < 1:
@@ -181,7 +183,8 @@ def _delimiter(path: Path, head: Block, dialect: Dialect) -> str:
 def _numeric(rows: list[Record], width: int) -> list[bool]:
     found = []
     for column in range(width):
-        values = [cell for _, cells in rows[:100] if (cell := cells[column]) not in MISSING]
+        filled = (cell for _, cells in rows if (cell := cells[column]) not in MISSING)
+        values = list(itertools.islice(filled, _SAMPLE_VALUES))
         found.append(2 * sum(map(is_meant_as_number, values)) >= len(values))
     return found
 
@@ -239,13 +242,14 @@ def _counts_columns(cells: list[str], below: list[Record]) -> bool:
 
 
 def _decimal(path: Path, rows: list[Record], numeric: list[bool]) -> str:
-    marked = [
-        (line, cell)
-        for line, cells in rows
-        for cell, number in zip(cells, numeric, strict=False)
-        if number and ("," in cell or "." in cell) and is_number(cell)
-    ]
-    if not marked or any("." in cell for _, cell in marked):
+    marked = []
+    for line, cells in rows:
+        for cell in itertools.compress(cells, numeric):
+            if ("," in cell or "." in cell) and is_number(cell):
+                if "." in cell:
+                    return "."
+                marked.append((line, cell))
+    if not marked:
         return "."
     if all(_GROUPED.fullmatch(cell) for _, cell in marked):
         line, cell = marked[0]

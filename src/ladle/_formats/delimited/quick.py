@@ -52,17 +52,18 @@ def by_kernel(block: str, layout: Layout, wanted: Wanted) -> dict[str, Any] | No
     unwanted = slots < 0
     slots[unwanted] = used[False]
     data = np.frombuffer((block if block[-1] == "\n" else block + "\n").encode(), np.uint8)
-    most = np.count_nonzero(data == ord("\n"))
-    if 2 * most * layout.width > len(data):
-        return None
-    reals = np.empty((most, used[False] + unwanted.any()))
+    most = len(data) // (2 * layout.width)
+    # The largest real that the kernel accepts still fits float32.
+    single = all(kind or dtype == np.float32 for kind, _, dtype in spans.values())
+    reals = np.empty((most, used[False] + unwanted.any()), np.float32 if single else np.float64)
     integers = np.empty((most, used[True]), np.int64)
     marks = ord(layout.delimiter), ord(layout.decimal)
-    if _kernels.delimited.parse(data, *marks, whole, slots, reals, integers) != most:
+    rows = _kernels.delimited.parse(data, *marks, whole, slots, reals, integers)
+    if rows < 0:
         return None
     try:
         return {
-            name: cells.narrowed((integers if kind else reals)[:, span], dtype)
+            name: cells.narrowed((integers if kind else reals)[:rows, span], dtype)
             for name, (kind, span, dtype) in spans.items()
         }
     except cells.BadCell:

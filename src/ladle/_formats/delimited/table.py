@@ -6,6 +6,7 @@ take every block that they would read alike, which in a clean file is all of the
 
 import itertools
 import os
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,7 +23,7 @@ from ladle._formats.delimited.text import COMMENT, Block, Record, shown
 
 AUTO = "auto"
 """As a dtype: int64 if every cell is written as an integer, else float32."""
-_THREADS = min(os.cpu_count() or 1, 8)
+_THREADS = min(os.cpu_count() or 1, 4)
 _INT, _FLOAT = np.dtype(np.int64), np.dtype(np.float32)
 
 
@@ -30,7 +31,7 @@ class Table:
     """A delimited file. The keywords are those of `layout.Dialect`."""
 
     def __init__(self, path: Path, **dialect: Any) -> None:
-        self.path = path
+        self.path, self._one_at_a_time = path, threading.Lock()
         self.dialect = layout.Dialect(**dialect)
         self.layout = layout.find(path, self.dialect)
         self.width, self.names = self.layout.width, self.layout.names
@@ -143,7 +144,11 @@ class Table:
             self.dialect.comments and any(mark in block.text for mark in COMMENT)
         ):
             found = quick.by_arrow(block.text, self.layout, hoped)
-        return found or self._by_record(block, wanted)
+        if found:
+            return found
+        # Records hold the interpreter anyway, and take many times their text in memory.
+        with self._one_at_a_time:
+            return self._by_record(block, wanted)
 
     def _by_record(self, block: Block, wanted: Mapping[str, Columns]) -> dict[str, Any]:
         import pyarrow as pa

@@ -102,7 +102,7 @@ class EdgeList:
         """The fields with `edge_index`. The ids are let go, to keep the peak of memory low."""
         edge_index = np.empty((len(self.ends[0].values), 2), np.int64).T
         for row, own in zip(edge_index, nodes, strict=True):
-            row[:] = own.numbers(self.ends.pop(0), drop)
+            own.numbers(self.ends.pop(0), drop, out=row)
         if not drop or (kept := (edge_index >= 0).all(axis=0)).all():
             return {"edge_index": edge_index, **self.fields}
         self.notes.append(f"{(~kept).sum():,} edges with an unknown node were left out.")

@@ -29,14 +29,14 @@ class Nodes:
 
     @property
     def are_named(self) -> bool:
-        return not isinstance(self.known, int) and self.known.type == "string"
+        return not isinstance(self.known, int | np.ndarray)
 
     def columns(self) -> dict[str, np.ndarray]:
         named = {} if isinstance(self.known, int) else {"node_id": ids.as_field(self.known)}
         return self.fields | named
 
-    def numbers(self, column: ids.Ids, drop: bool = False) -> np.ndarray:
-        found = ids.numbers(column, self.known)
+    def numbers(self, column: ids.Ids, drop: bool, out: np.ndarray | None = None) -> np.ndarray:
+        found = ids.numbers(column, self.known, out)
         if not drop and (unknown := found < 0).any():
             message = f"is not among {self.origin}; unknown_ids='drop' leaves such lines out"
             raise column.error(int(unknown.argmax()), message)
@@ -91,4 +91,4 @@ def add_groups(nodes: Nodes, path: Path, drop: bool, encoding: str) -> None:
     rows = nodes.numbers(members, drop)
     nodes.fields["y"] = y = np.zeros((len(nodes), len(known)), np.float32)
     y[rows[rows >= 0], ids.numbers(groups, known)[rows >= 0]] = 1
-    nodes.classes = known.to_pylist()
+    nodes.classes = ids.as_field(known).tolist()
