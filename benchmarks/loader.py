@@ -83,9 +83,7 @@ def resuming():
         loader.load_state_dict(state)
         next(iter(loader))
         times.append(time.perf_counter() - start)
-    print(
-        f"\nresuming amid 10^10 samples, to the first batch: {statistics.median(times) * 1e3:.2f} ms"
-    )
+    print(f"\nresuming amid 10^10 samples, first batch: {statistics.median(times) * 1e3:.2f} ms")
 
 
 if __name__ == "__main__":

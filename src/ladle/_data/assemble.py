@@ -108,6 +108,7 @@ class Assembler:
     def _sparse(self, path: Path, field: Field) -> Builder:
         from scipy.sparse import csr_array
 
+        blank = vars(csr_array((1, 1)))
         data, indices = self._array[*path, DATA], self._array[*path, INDICES]
         sizes, entries = self._array.get((*path, COUNTS)), self._table[*path, ENTRIES]
         across = self._table[field.role.into[0]] if field.role.into else None
@@ -120,9 +121,13 @@ class Assembler:
             sound = sizes is None or (ptr[-1] == len(columns) and (ptr[1:] >= ptr[:-1]).all())
             if not sound or (len(columns) and columns.view(f"u{columns.itemsize}").max() >= width):
                 raise ValueError(f"the sparse field {label(path)} is damaged; write it again")
-            if len(columns) < 2**31:
-                ptr = ptr.astype(columns.dtype)
-            return csr_array((arrays[data], columns, ptr), shape=(len(ptr) - 1, width))
+            shape = len(ptr) - 1, width
+            if len(columns) >= 2**31:
+                return csr_array((arrays[data], columns, ptr), shape=shape)
+            # SciPy's constructor would repeat those checks, and take longer than the gather.
+            matrix, ptr = object.__new__(csr_array), ptr.astype(columns.dtype)
+            vars(matrix).update(blank, data=arrays[data], indices=columns, indptr=ptr, _shape=shape)
+            return matrix
 
         return build
 

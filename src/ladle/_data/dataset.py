@@ -163,7 +163,7 @@ def concatenate(sources: Sequence[Source]) -> Source:
     splits: dict[str, list[np.ndarray]] = {}
     for source, first in zip(sources, ptr_from(list(map(len, sources))), strict=False):
         for name, part in source.splits.items():
-            if isinstance(part, Subset) and is_subset(part, source):
+            if is_subset(part, source):
                 splits.setdefault(name, []).append(part._ids + first)
     whole.splits = {name: Subset(whole, np.concatenate(ids)) for name, ids in splits.items()}
     return whole

@@ -5,7 +5,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -143,7 +143,7 @@ class Source(ABC):
     def _splits_on(self, view: "Source") -> dict[str, "Source"]:
         """This source's splits, as parts of a view that has the same samples."""
         return {
-            name: Subset(view, part._ids) if is_subset(part, self) else part  # type: ignore[attr-defined]
+            name: Subset(view, part._ids) if is_subset(part, self) else part
             for name, part in self.splits.items()
         }
 
@@ -193,7 +193,7 @@ def field_at(batch: Any, path: Path) -> Any:
     return field
 
 
-def is_subset(part: Source, whole: Source) -> bool:
+def is_subset(part: Source, whole: Source) -> TypeGuard["Subset"]:
     return isinstance(part, Subset) and part._source is whole
 
 

@@ -10,6 +10,8 @@ from ladle._data.ragged import ptr_from
 from ladle._data.roles import FACTS, SAMPLES, Path, label, own_table
 from ladle._data.schema import Field, Schema
 
+_NO_TABLE = ("#none",)
+
 
 def unify(blocks: Sequence[Block]) -> list[Block]:
     """The blocks with one schema, sharing their columns. Raises if their fields disagree."""
@@ -62,15 +64,16 @@ def _shared_tables(path: Path, field: Field, blocks: Sequence[Block]) -> Field:
         return field
     chosen: list[Path] = []
     for slot in range(len(_tables(field))):
-        found = [_tables(own)[slot] if own else ("#none",) for own in seen]
+        # A block that lacks the field has no rows of it, and so nothing that points anywhere.
+        found = [
+            (block, _tables(own)[slot] if own else _NO_TABLE)
+            for block, own in zip(blocks, seen, strict=True)
+            if own or not slot
+        ]
         suitable = (
             table
-            for table in dict.fromkeys(found)
-            if table != ("#none",)
-            and all(
-                np.array_equal(_ptr(b, table), _ptr(b, t))
-                for b, t in zip(blocks, found, strict=True)
-            )
+            for table in dict.fromkeys(own for _, own in found if own != _NO_TABLE)
+            if all(np.array_equal(_ptr(block, table), _ptr(block, own)) for block, own in found)
         )
         twin = slot == 2 and all(len(own.role.into) == 1 for own in seen if own)
         chosen.append(chosen[1] if twin else next(suitable, own_table(path, slot)))

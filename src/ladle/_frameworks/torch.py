@@ -1,6 +1,5 @@
 """To PyTorch, on the same memory."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -20,12 +19,11 @@ def _sparse(matrix: Any) -> Any:
 to_tensor = converter(torch.from_numpy, _sparse)
 
 
-def handoff(device: Any, finish: Callable[[Any], Any] | None = None) -> Handoff:
-    """`finish` takes a batch whose tensors are on the device."""
+def handoff(device: Any) -> Handoff:
     device = torch.device("cpu" if device is None else device)
     convert = partial(tree.map_arrays, to_tensor)
     if device.type == "cpu":
-        return Handoff(convert if finish is None else lambda batch: finish(convert(batch)))
+        return Handoff(convert)
     cuda = device.type == "cuda"
     if cuda and not torch.cuda.is_available():
         raise ValueError(f"device={str(device)!r} needs a CUDA device, and torch finds none")
@@ -44,8 +42,4 @@ def handoff(device: Any, finish: Callable[[Any], Any] | None = None) -> Handoff:
     def move(value: Any) -> Any:
         return value.to(device, non_blocking=cuda) if isinstance(value, torch.Tensor) else value
 
-    def deliver(batch: Any) -> Any:
-        batch = tree.map_arrays(move, batch)
-        return batch if finish is None else finish(batch)
-
-    return Handoff(pinned if cuda else convert, deliver)
+    return Handoff(pinned if cuda else convert, partial(tree.map_arrays, move))

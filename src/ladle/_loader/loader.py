@@ -136,9 +136,7 @@ class Loader:
                 for index, reason in made.replaced:
                     stats.replaced += 1
                     _log.warning("step %d of epoch %d replaced %s", index, start.epoch, reason)
-                made.pairs.reverse()
-                for cursor in cursors[: len(made.pairs)]:
-                    batch, step = made.pairs.pop()
+                for (batch, step), cursor in zip(made.pairs, cursors, strict=False):
                     if deliver:
                         batch = deliver(batch)
                     move(cursor)

@@ -6,8 +6,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-_JOIN_SECONDS = 5.0
-
 
 class Threads:
     """A thread for each of `runners`. At most `depth` jobs are begun and not yet `release`d.
@@ -18,7 +16,7 @@ class Threads:
 
     def __init__(self, jobs: Iterator[Any], runners: Sequence[Callable[[Any], Any]], depth: int):
         self._jobs, self._drawing, self._stopped = jobs, threading.Lock(), False
-        self._room: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._room: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._results: queue.SimpleQueue[queue.SimpleQueue[Any]] = queue.SimpleQueue()
         for _ in range(depth):
             self.release()
@@ -32,7 +30,10 @@ class Threads:
             thread.start()
 
     def _work(self, run: Callable[[Any], Any]) -> None:
-        while self._room.get() is None and not self._stopped:
+        while True:
+            self._room.get()
+            if self._stopped:
+                return
             result: queue.SimpleQueue[Any] = queue.SimpleQueue()
             try:
                 with self._drawing:
@@ -49,15 +50,16 @@ class Threads:
             raise result
         return result
 
-    def release(self) -> None:
-        self._room.put(None)
+    def release(self, spent: Any = None) -> None:
+        """Make room for a job. Its thread drops `spent`, sparing the caller the cost of freeing."""
+        self._room.put(spent)
 
     def stop(self) -> None:
         self._stopped = True
         for _ in self._threads:
             self.release()
 
-    def join(self, seconds: float = _JOIN_SECONDS) -> None:
+    def join(self, seconds: float) -> None:
         """Wait for running jobs. Python cannot end a stuck thread, so that one is left."""
         deadline = time.monotonic() + seconds
         for thread in self._threads:

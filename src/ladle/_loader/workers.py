@@ -6,7 +6,7 @@ import queue
 import time
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from ladle._data.dataset import Dataset
@@ -19,10 +19,12 @@ from ladle._order.plan import Cursor
 
 # Waking a thread costs more than a quick step, so a job holds several: about this much work.
 _JOB_SECONDS, _MOST_STEPS_A_JOB = 1e-3, 16
-# Left to choose, a loader starts threads once steps take this long, or the loop does between them.
-_WORTH_THREADS, _WORTH_PREFETCH = 150e-6, 100e-6
+# Left to choose, a loader starts threads once a step takes this long: far sooner for a plain
+# gather, which mostly runs without the GIL. Below that, one thread works ahead of a busy loop.
+_WORTH_THREADS, _GATHER_WORTH_THREADS, _WORTH_PREFETCH = 200e-6, 15e-6, 100e-6
 _MOST_CHOSEN = 8
 _PROBES = 3
+_JOIN_SECONDS = 5.0
 
 Job = tuple[list[Step], list[Cursor], Any]
 Result = tuple[Made, list[Cursor]]
@@ -42,38 +44,46 @@ class Workers:
     prefetch: int | None
     timeout: float | None
     _step_seconds: float = float("inf")
+    _gap_seconds: float = 0.0
+    _probed: bool = False
 
     def results(
         self, steps: Iterator[tuple[Step, Cursor]], feed: FeedPass | None, first: Cursor
     ) -> Generator[Result, None, None]:
         """What was made of `steps`, in order, each with the cursors that follow its batches."""
         count = self.count
+        if count is None and self._probed:
+            count = self._choice()
         if not count:
-            gaps: list[float] = []
             # Only Ladle's own work is done early: a user's code runs when its batch is asked for.
-            pure = isinstance(unwrapped(self.maker.source, [])[0], Dataset)
-            most = min(self.prefetch or _MOST_STEPS_A_JOB, _MOST_STEPS_A_JOB)
-            most = most if pure and not self.maker.transforms else 1
-            for job in _jobs(steps, feed, partial(self._job_size, most)):
+            most = min(self.prefetch or _MOST_STEPS_A_JOB, _MOST_STEPS_A_JOB) if self._plain else 1
+            gaps = [0.0] * _PROBES
+            for number, job in enumerate(_jobs(steps, feed, partial(self._job_size, most)), 1):
                 result = self._run(self.maker, job)
                 paused = time.perf_counter()
                 yield result
-                if count is None:
-                    gaps = [*gaps[-_PROBES + 1 :], (time.perf_counter() - paused) / len(job[0])]
-                    if len(gaps) == _PROBES and (count := self._choice(min(gaps))):
+                gaps[number % _PROBES] = (time.perf_counter() - paused) / len(job[0])
+                if self.count is None and number >= _PROBES:
+                    self._probed, self._gap_seconds = True, min(gaps)
+                    if count := self._choice():
                         first = result[1][-1]
                         break
             else:
                 return
         yield from self._ahead(steps, feed, first, count)
 
+    @cached_property
+    def _plain(self) -> bool:
+        data = unwrapped(self.maker.source, [])[0]
+        return isinstance(data, Dataset) and not self.maker.transforms
+
     def _job_size(self, most: int) -> int:
         return max(1, min(most, int(_JOB_SECONDS / self._step_seconds)))
 
-    def _choice(self, gap: float) -> int | None:
-        if self._step_seconds > _WORTH_THREADS:
+    def _choice(self) -> int:
+        if self._step_seconds > (_GATHER_WORTH_THREADS if self._plain else _WORTH_THREADS):
             return chosen_count()
-        return 1 if gap > _WORTH_PREFETCH else None
+        return int(self._gap_seconds > _WORTH_PREFETCH)
 
     def _ahead(
         self, steps: Iterator[tuple[Step, Cursor]], feed: FeedPass | None, due: Cursor, count: int
@@ -99,11 +109,11 @@ class Workers:
             while result := threads.get(self.timeout):
                 yield result
                 due = result[1][-1]
-                threads.release()
+                threads.release(result)
         except queue.Empty:
             stuck = True
             raise TimeoutError(
-                f"step {due.index} of epoch {due.epoch} was not ready after {self.timeout} s; "
+                f"step {due.step} of epoch {due.epoch} was not ready after {self.timeout} s; "
                 "a source or transform is stuck, or needs a longer timeout"
             ) from None
         finally:
@@ -112,7 +122,7 @@ class Workers:
             for process in processes:
                 process.kill()
             if threads:
-                threads.join(*[0.2] * (stuck and not processes))
+                threads.join(0.2 if stuck and not processes else _JOIN_SECONDS)
             for process in processes:
                 process.close()
 

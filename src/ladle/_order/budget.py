@@ -112,7 +112,7 @@ def cutter_for(budget: Budget, data: Source) -> BySize:
     for place, name in enumerate(limits):
         sizes[:, place] = data.sizes(name)
         room[place] -= budget.pad and not targets.isdisjoint(schema.find_tables(name))
-    fits = (sizes <= room).all(axis=1)
+    fits = np.asarray((sizes <= room).all(axis=1))
     if budget.oversized == "raise" and not fits.all():
         sample = int(np.argmin(fits))
         place = int(np.argmax(sizes[sample] > room))

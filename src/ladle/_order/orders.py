@@ -18,7 +18,7 @@ Lookup = Callable[[np.ndarray], np.ndarray]
 
 
 class Order:
-    """An epoch's ids. It reads like an array; `at` takes positions that are known to be in range."""
+    """An epoch's ids. It reads like an array; `at` trusts its positions to be in range."""
 
     def __init__(self, length: int, at: Lookup) -> None:
         self._length, self.at = length, at

@@ -19,7 +19,7 @@ class Cursor(NamedTuple):
 
     epoch: int = 0
     position: int = 0
-    index: int = 0
+    step: int = 0
     tail: tuple[int, ...] = ()
     """Ids rolled over from the epoch before. They stand at the positions just below 0."""
 
@@ -90,11 +90,11 @@ class Plan:
         """The steps of the cursor's epoch, those before it included."""
         if isinstance(self.cutter, BySize):
             assert isinstance(order, Order)
-            return cursor.index + sum(1 for _ in self._shares(OrderStream(order), cursor, []))
+            return cursor.step + sum(1 for _ in self._shares(OrderStream(order), cursor, []))
         length = order if isinstance(order, int) else len(order)
         left = len(cursor.tail) + max(length - cursor.position, 0)
         rounds, rest = divmod(left, self.cutter.size * self.world)
-        return cursor.index + rounds + (rest > 0 and self.last in ("keep", "fill"))
+        return cursor.step + rounds + (rest > 0 and self.last in ("keep", "fill"))
 
     def _shares(self, stream: Stream, cursor: Cursor, rolled: list[int]) -> Iterator[_Share]:
         ids, positions = np.array(cursor.tail, np.int64), np.arange(-len(cursor.tail), 0)

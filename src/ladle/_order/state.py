@@ -25,7 +25,7 @@ def save(cursor: Cursor, seed: int, prints: dict[str, str]) -> dict[str, Any]:
         "seed": seed,
         "epoch": cursor.epoch,
         "position": cursor.position,
-        "step": cursor.index,
+        "step": cursor.step,
         "tail": list(cursor.tail),
         "fingerprint": prints,
     }
@@ -41,7 +41,8 @@ def load(state: Any) -> tuple[Cursor, int, Mapping[str, str]]:
         seed, tail, prints = state.get("seed"), state.get("tail"), state.get("fingerprint")
         shaped = isinstance(tail, list | tuple) and isinstance(prints, Mapping)
         if shaped and _is_whole(seed) and all(_is_whole(n) and n >= 0 for n in [*place, *tail]):
-            return Cursor(*map(int, place), tuple(map(int, tail))), int(seed), prints  # type: ignore[call-arg]
+            epoch, position, step = map(int, place)
+            return Cursor(epoch, position, step, tuple(map(int, tail))), int(seed), prints
     raise ValueError("this is not a loader state; pass what Loader.state_dict() returned, whole")
 
 

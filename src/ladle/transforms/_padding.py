@@ -38,7 +38,7 @@ class Padding:
                 )
         for name in self._fill.keys() - {"sample_id", *roles, *(path[-1] for path in roles)}:
             raise ValueError(f"there is a fill value for {name!r}, but the batch has no such field")
-        values = {}
+        values: dict[Path, Any] = {}
         for path, role in roles.items():
             value, size = batch._values[path], sizes[role.table]
             if isinstance(value, list):
@@ -93,7 +93,7 @@ def _padded(array: np.ndarray, size: int, axis: int, fill: Any) -> np.ndarray:
 
 def _masked_layout(batch: Record) -> Layout:
     roles, nodes, edges = batch._layout
-    masks = {("graph_mask",): STACKED}
+    masks: dict[Path, Role] = {("graph_mask",): STACKED}
     for tables, name in ((nodes, "node_mask"), (edges, "edge_mask")):
         masks |= {(*batch._prefix(table), name): Role(table) for table in tables}
     for path in masks.keys() & roles.keys():
