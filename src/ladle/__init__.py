@@ -12,7 +12,6 @@ from ladle._formats.read import read
 from ladle._loader.loader import Loader
 from ladle._order.budget import Budget
 from ladle._sampling import FeatureStore, Neighborhood
-from ladle._store import Writer, write
 from ladle.transforms._each import each
 
 __all__ = [
@@ -27,7 +26,6 @@ __all__ = [
     "Ref",
     "Source",
     "Step",
-    "Writer",
     "arrays",
     "distributed",
     "each",
@@ -36,5 +34,4 @@ __all__ = [
     "read",
     "samplers",
     "transforms",
-    "write",
 ]
