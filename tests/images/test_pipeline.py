@@ -273,3 +273,19 @@ def test_a_flat_image_stays_flat_whatever_the_geometry(antialias, height, width,
         assert (
             run(flat, *steps, *more, interpolation="random", antialias=antialias, seed=seed) == 77
         ).all()
+
+
+def test_memory_is_reused_only_when_nothing_refers_to_it():
+    pipeline = images.Pipeline(images.Resize(600), dtype="float32")
+    first = pipeline([PIXELS])
+    address, corner, expected = (
+        first.ctypes.data,
+        memoryview(first[0, 0, 0, :9]),
+        first[0, 0, 0, :9].tolist(),
+    )
+    del first
+    others = [pipeline([255 - PIXELS]) for _ in range(3)]
+    assert corner.tolist() == expected and address not in [other.ctypes.data for other in others]
+    del corner
+    assert pipeline([PIXELS]).ctypes.data == address
+    assert np.array_equal(pickle.loads(pickle.dumps(pipeline))([255 - PIXELS]), others[0])

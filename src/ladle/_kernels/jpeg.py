@@ -12,7 +12,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
 from ladle._kernels.jit import kernel, pointer
-from ladle._kernels.jpeg_blocks import colour, inverse_dct
+from ladle._kernels.jpeg_blocks import OVERRUN, colour, inverse_dct
 from ladle._kernels.lanes import big_endian, find, load, store
 
 _inline = kernel(_nrt=False, forceinline=True)
@@ -234,7 +234,8 @@ def decode(
 ) -> None:
     """Write each plain file's box (left, top, width, height) at its target address.
 
-    A file that is declined is marked as not plain. The caller checks that boxes lie inside images.
+    A file that is declined is marked as not plain. The caller checks that boxes lie inside
+    images, and gives rising targets with `OVERRUN` spare bytes after the last.
     """
     work = (
         np.zeros((8, 16 + 256), np.uint8),
@@ -260,10 +261,10 @@ def decode(
             (top + height + dy - 1) // tall + 1,
         )
         stride, wanted = (units[2] - units[0]) * wide, min(channels, header.components)
-        planes = np.empty((wanted, stride * (units[3] - units[1]) * tall), np.uint8)
+        planes = np.empty((wanted, stride * (units[3] - units[1]) * tall + OVERRUN), np.uint8)
         data = numba.carray(pointer(addresses[i]), sizes[i], np.uint8)
         header.plain = _scan(data, header, units, wanted, planes, stride, work)
         if header.plain:
-            out = numba.carray(pointer(targets[i]), width * height * channels, np.uint8)
-            spare = np.empty(stride + 2, np.int16), np.empty((2, stride), np.uint8)
+            out = numba.carray(pointer(targets[i]), width * height * channels + OVERRUN, np.uint8)
+            spare = np.empty(stride + 2, np.int16), np.empty((2, stride + OVERRUN), np.uint8)
             colour(planes, stride, header, units, (left, top, width, height), spare, out)

@@ -8,9 +8,20 @@ from typing import Any
 import numpy as np
 
 from ladle._kernels.jit import kernel
-from ladle._kernels.lanes import interleave, load, store
+from ladle._kernels.lanes import load, narrow, shuffler, store, widen
 
 _inline = kernel(_nrt=False, forceinline=True)
+
+_RUN = 16
+OVERRUN = 3 * _RUN
+"""Colours are converted a run of pixels at a time, which reads and writes this far past a row."""
+
+# The three stages of a transposition, each one instruction a vector on common processors.
+_singles = shuffler([0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15])
+_pairs = shuffler([0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15])
+_halves = shuffler([0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15])
+_join = shuffler(range(2 * _RUN))
+_weave = shuffler([pixel + _RUN * channel for pixel in range(_RUN) for channel in range(3)])
 
 
 @_inline
@@ -32,10 +43,11 @@ def _butterflies(v: Any, rounding: int, shift: int) -> Any:
 
 
 @_inline
-def _riffle(v: Any) -> Any:
-    """Three of these transpose eight vectors of eight."""
-    first = interleave(v[0], v[4]) + interleave(v[1], v[5])
-    return first + interleave(v[2], v[6]) + interleave(v[3], v[7])
+def _transpose(v: Any) -> Any:
+    v = _singles(v[0], v[1]) + _singles(v[2], v[3]) + _singles(v[4], v[5]) + _singles(v[6], v[7])
+    v = _pairs(v[0], v[2]) + _pairs(v[1], v[3]) + _pairs(v[4], v[6]) + _pairs(v[5], v[7])
+    v = _halves(v[0], v[4]) + _halves(v[1], v[5]) + _halves(v[2], v[6]) + _halves(v[3], v[7])
+    return v[0], v[2], v[4], v[6], v[1], v[3], v[5], v[7]
 
 
 @_inline
@@ -45,16 +57,16 @@ def _row(block: Any, steps: Any, row: int) -> Any:
     return values * load(steps, 8 * row, 8)
 
 
-@kernel(_nrt=False)
+@_inline
 def inverse_dct(block: Any, steps: Any, plane: Any, at: int, stride: int) -> None:
     """Write the 8 x 8 pixels of `block * steps` at `plane[at]`, and zero the block."""
     b, s = block, steps
     upper = _row(b, s, 0), _row(b, s, 1), _row(b, s, 2), _row(b, s, 3)
     lower = _row(b, s, 4), _row(b, s, 5), _row(b, s, 6), _row(b, s, 7)
-    v = _riffle(_riffle(_riffle(_butterflies(upper + lower, 1 << 10, 11))))
-    v = _riffle(_riffle(_riffle(_butterflies(v, (1 << 17) + (128 << 18), 18))))
+    v = _transpose(_butterflies(upper + lower, 1 << 10, 11))
+    v = _transpose(_butterflies(v, (1 << 17) + (128 << 18), 18))
     for row in range(8):
-        store(plane, at + row * stride, v[row])
+        store(plane, at + row * stride, narrow(v[row]))
 
 
 @_inline
@@ -71,19 +83,14 @@ def _enlarge(near: Any, far: Any, down: int, sums: Any, out: Any) -> None:
         out[2 * x + 1] = np.int32(3 * sums[x + 1] + sums[x + 2] + odd) >> 4
 
 
-@_inline
-def _byte(luma: Any, change: Any) -> Any:
-    value = np.int32(np.int32(luma) + (np.int32(change + 32768) >> 16))
-    return min(max(value, np.int32(0)), np.int32(255))
-
-
-@_inline
-def _rgb(luma: Any, blue: Any, red: Any, out: Any) -> None:
-    for x in range(len(luma)):
-        y, b, r = luma[x], np.int32(blue[x]) - 128, np.int32(red[x]) - 128
-        out[3 * x] = _byte(y, 91881 * r)
-        out[3 * x + 1] = _byte(y, -22554 * b - 46802 * r)
-        out[3 * x + 2] = _byte(y, 116130 * b)
+@kernel(_nrt=False)
+def _rgb(luma: Any, blue: Any, red: Any, width: int, out: Any) -> None:
+    for x in range(0, width, _RUN):
+        y = (widen(load(luma, x, _RUN)) << 16) + 32768
+        b, r = widen(load(blue, x, _RUN)) - 128, widen(load(red, x, _RUN)) - 128
+        first = _join(narrow(y + r * 91881 >> 16), narrow(y - b * 22554 - r * 46802 >> 16))[0]
+        last = narrow(y + b * 116130 >> 16)
+        store(out, 3 * x, _weave(first, _join(last, last)[0])[0])
 
 
 @kernel(_nrt=False)
@@ -93,14 +100,14 @@ def colour(
     """Cut `box` out of the planes, which cover `units`, into rows of grey or RGB pixels."""
     across, down = header.across, header.down
     left, top, width, height = box
-    channels = len(out) // (width * height)
+    channels = (len(out) - OVERRUN) // (width * height)
     left, top = left - 8 * across * units[0], top - 8 * down * units[1]
     # The colour samples that are both decoded and inside the image.
     columns = min(8 * units[2], (header.width + across - 1) // across) - 8 * units[0]
     rows = min(8 * units[3], (header.height + down - 1) // down) - 8 * units[1]
     sums, wide = spare
     for y in range(top, top + height):
-        luma = planes[0][y * stride + left :][:width]
+        luma = planes[0][y * stride + left :]
         row = out[(y - top) * width * channels :]
         if channels == 1:
             for x in range(width):
@@ -109,7 +116,7 @@ def colour(
             for x in range(width):
                 row[3 * x] = row[3 * x + 1] = row[3 * x + 2] = luma[x]
         elif across == 1:
-            _rgb(luma, planes[1][y * stride + left :], planes[2][y * stride + left :], row)
+            _rgb(luma, planes[1][y * stride + left :], planes[2][y * stride + left :], width, row)
         else:
             near = y >> (down - 1)
             far = min(max(near + (down - 1) * (2 * (y & 1) - 1), 0), rows - 1)
@@ -118,4 +125,4 @@ def colour(
                 _enlarge(
                     plane[near * stride :][:columns], plane[far * stride :], down, sums, wide[c]
                 )
-            _rgb(luma, wide[0][left:], wide[1][left:], row)
+            _rgb(luma, wide[0][left:], wide[1][left:], width, row)

@@ -6,6 +6,7 @@ checked under `NUMBA_BOUNDSCHECK=1`, like ordinary ones.
 """
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -66,33 +67,53 @@ def load(_: Any, array: Any, at: Any, count: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
-    """Write a vector from `array[at]` on. Integers going into bytes are clamped to 0..255."""
+    """Write a vector from `array[at]` on."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         where = _pointer(context, builder, array, args[0], args[1], lanes.count)
-        value = args[2]
-        if array.dtype != lanes.element:
-            for beyond, limit in ("<", 0), (">", 255):
-                edge = ir.Constant(value.type, [limit] * lanes.count)
-                value = builder.select(builder.icmp_signed(beyond, value, edge), edge, value)
-            value = builder.trunc(value, ir.VectorType(ir.IntType(8), lanes.count))
-        builder.store(value, where, align=1)
+        builder.store(args[2], where, align=1)
 
-    return types.void(array, types.int64, lanes), emit
+    return (types.void(array, types.int64, lanes), emit) if array.dtype == lanes.element else None
 
 
 @intrinsic
-def interleave(_: Any, a: Any, b: Any) -> Any:
-    """`a0 b0 a1 b1 ...`, as two vectors."""
+def widen(_: Any, lanes: Any) -> Any:
+    """Bytes as int32."""
+    wide = Lanes(types.int32, lanes.count)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        order = [lane + side for lane in range(a.count) for side in (0, a.count)]
-        halves = [
-            _pick(builder, args[0], args[1], half) for half in (order[: a.count], order[a.count :])
-        ]
-        return context.make_tuple(builder, signature.return_type, halves)
+        return builder.zext(args[0], context.get_value_type(wide))
 
-    return types.UniTuple(a, 2)(a, b), emit
+    return wide(lanes), emit
+
+
+@intrinsic
+def narrow(_: Any, lanes: Any) -> Any:
+    """Integers as bytes, clamped to 0..255."""
+    small = Lanes(types.uint8, lanes.count)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = args[0]
+        for beyond, limit in ("<", 0), (">", 255):
+            edge = ir.Constant(value.type, [limit] * lanes.count)
+            value = builder.select(builder.icmp_signed(beyond, value, edge), edge, value)
+        return builder.trunc(value, context.get_value_type(small))
+
+    return small(lanes), emit
+
+
+def shuffler(*picks: Sequence[int]) -> Any:
+    """A function of two vectors, giving one for each list of lanes, counted through both."""
+
+    @intrinsic
+    def shuffle(_: Any, a: Any, b: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            made = [_pick(builder, args[0], args[1], list(lanes)) for lanes in picks]
+            return context.make_tuple(builder, signature.return_type, made)
+
+        return types.UniTuple(Lanes(a.element, len(picks[0])), len(picks))(a, b), emit
+
+    return shuffle
 
 
 @intrinsic

@@ -76,7 +76,7 @@ class Encoded:
         starts = np.cumsum(needs) - needs
         held = np.cumsum(np.where(plain, needs, self._areas * self.channels)) // _GROUP_BYTES
         cuts = [0, *(np.flatnonzero(np.diff(held)) + 1).tolist(), len(boxes)]
-        arena = np.empty(np.add.reduceat(needs, cuts[:-1]).max(), np.uint8)
+        arena = np.empty(np.add.reduceat(needs, cuts[:-1]).max() + _kernels.jpeg.OVERRUN, np.uint8)
         for first, stop in itertools.pairwise(cuts):
             part = slice(first, stop)
             targets = starts[part] + (arena.ctypes.data - starts[first])

@@ -12,6 +12,7 @@ from ladle._data import tree
 from ladle._data.step import Step, draws, key_of
 from ladle.images._colour import Normalize
 from ladle.images._inputs import Decoding, open_images
+from ladle.images._memory import Recycler
 from ladle.images._plan import Draw, Operation, Plan, check
 
 MAX_PIXELS = 80_000_000
@@ -64,7 +65,7 @@ class Pipeline:
         check("max_pixels", max_pixels, 1)
         self._steps, self._field, self._seed = steps, field, seed
         self._interpolation, self._antialias = interpolation, bool(antialias)
-        self._planar = layout == "NCHW"
+        self._planar, self._memory = layout == "NCHW", Recycler()
         self._decoding = Decoding(channels and int(channels), exif, strict, max_pixels)
 
     def __repr__(self) -> str:
@@ -116,7 +117,7 @@ class Pipeline:
             operation._plan(plan, self._drawer(seeds, place))
         width, height = self._output_size(plan)
         shape = (channels, height, width) if self._planar else (height, width, channels)
-        out = np.empty((count, *shape), self._dtype)
+        out = self._memory.empty((count, *shape), self._dtype)
         if not count:
             return out
 
