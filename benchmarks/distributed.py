@@ -99,13 +99,16 @@ def ladle_rank(rank, method, cache):
     ladle.Neighborhood(ladle.Graph([[0], [0]], 1), [1]).sample([0])
     bare = megabytes("RssAnon")
     graph = ladle.distributed.read(FOLDER / method, cache=cache)
-    opened, before = megabytes("RssAnon") - bare, graph.stats()
+    opened, hood = megabytes("RssAnon") - bare, ladle.Neighborhood(graph, FANOUT)
+    few = ladle.Loader(inputs(method, rank, 2), 64, shard=(0, 1), transform=hood, workers=2)
+    small = max(megabytes("RssAnon") - bare for _ in few)
+    before = graph.stats()
     loader = ladle.Loader(
         inputs(method, rank, 8),
         BATCH,
         shuffle=True,
         shard=(0, 1),
-        transform=ladle.Neighborhood(graph, FANOUT),
+        transform=hood,
         workers=2,
         prefetch=2,
         to="torch",
@@ -120,7 +123,7 @@ def ladle_rank(rank, method, cache):
             f"{moved['requests']:.0f} requests, {moved['bytes_sent'] / 1e6:.1f} MB out and "
             f"{moved['bytes_received'] / 1e6:.1f} MB in\n"
             f"    the part maps {part / 1e6:.0f} MB; private memory grew by {opened:.0f} MB on "
-            f"opening, and by at most {peak.max():.0f} MB with batches in flight",
+            f"opening, {small:.0f} MB with batches of 64 and {peak.max():.0f} MB with these",
             flush=True,
         )
     return lambda: sum(len(batch.x) > 0 for batch in loader)

@@ -5,6 +5,7 @@ Name the parts to run (features, index, sampling, neighbours), or none for all.
 
 import itertools
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from harness import SCRATCH, Contender, compare
@@ -39,13 +40,18 @@ def look_ups(spread):
     return ids, [rng.choice(ids, 10_000) for _ in range(100)]
 
 
-def ladle_features(spread):
+def ladle_features(spread, threads):
     import ladle
 
     ids, requests = look_ups(spread)
     store = ladle.FeatureStore()
     store.put("paper", "x", load("x"), ids=ids)
-    return lambda: sum(len(store.get("paper", "x", request)) for request in requests)
+    pool = ThreadPoolExecutor(threads)
+
+    def look_up(first):
+        return sum(len(store.get("paper", "x", request)) for request in requests[first::threads])
+
+    return lambda: sum(pool.map(look_up, range(threads)))
 
 
 def pyg_features(spread, threads):
@@ -123,14 +129,14 @@ def pyg_batches(features, workers, threads, batches):
 
 
 def features():
-    for spread in (1, 100):
+    for spread, threads in [(1, 1), (1, 2), (100, 1)]:
+        options = {"spread": spread, "threads": threads}
         compare(
-            f"features, ids from a range of {spread}M",
+            f"features, ids from a range of {spread}M, threads: {threads}",
             "rows",
             {
-                "Ladle, one thread": Contender(ladle_features, spread=spread),
-                "PyG, one thread": Contender(pyg_features, spread=spread, threads=1),
-                "PyG, two threads": Contender(pyg_features, spread=spread, threads=2),
+                "Ladle": Contender(ladle_features, **options),
+                "PyG": Contender(pyg_features, **options),
             },
         )
 

@@ -83,3 +83,20 @@ def test_with_ids_marks_the_fillers(ids_first):
     batch = list(loader)[-1]
     assert batch.n_id[: batch.batch_size].tolist() == [8, 9, 0, 1]
     assert batch.valid.tolist() == [True, True, False, False]
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        [(1, 2), (3, 4)],
+        [[1, 2], [3, 4]],
+        np.array([[1, 2], [3, 4]]),
+        (np.array([1, 3]), np.array([2, 4])),
+        {"pair": (np.array([1, 3]), np.array([2, 4]))},
+        [{"pair": [1, 2]}, {"pair": [3, 4]}],
+    ],
+)
+def test_two_pairs_in_any_form_are_not_read_sideways(pairs):
+    links = ladle.Neighborhood(random_graph(), [1]).links(0)
+    (batch,) = ladle.Loader(pairs, 2, transform=links)
+    assert batch.n_id[batch.edge_label_index].T.tolist() == [[1, 2], [3, 4]]

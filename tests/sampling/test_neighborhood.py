@@ -14,6 +14,7 @@ from sampling.graphs import (
     random_hetero,
     views,
 )
+from scipy import sparse
 
 import ladle
 from ladle import FeatureStore, Neighborhood
@@ -74,6 +75,12 @@ def test_all_neighbours_equal_pygs_k_hop_subgraph(nodes):
     assert sorted(batch.n_id) == subset.tolist()
     assert sorted(batch.e_id) == mask.nonzero().ravel().tolist()
     np.testing.assert_array_equal(batch.y, batch.n_id)
+
+
+def test_an_adjacency_matrix_does_not_pass_for_a_graph_without_edges():
+    graph = ladle.Graph(None, 3, fields={"adj": sparse.eye_array(3)})
+    with pytest.raises(ValueError, match="needs the edges as edge_index"):
+        Neighborhood(graph, [1])
 
 
 def test_fanout_by_edge_type():
@@ -191,6 +198,7 @@ def test_bad_options(options, message):
         ([0.0], "integers"),
         (np.ones(60, bool), "flatnonzero"),
         ([[0, 1]], "links"),
+        (random_graph(), "not the graph itself"),
         ({"id": [0]}, "needs the key 'node'"),
         ({"node": [0], "time": [0]}, "time="),
         ({"node": [0], "y": [0]}, "'y' is used twice"),

@@ -67,7 +67,7 @@ def find(
                 prefetch(np.int64(keys.ctypes.data) + rows[i + _AHEAD] * 8)
             at, row = pending[i], rows[i]
             if 0 <= row < len(keys):
-                miss = np.int64(keys[row] != wanted[at])
+                miss = 1 if keys[row] != wanted[at] else 0
                 found[at] = row | -miss
                 pending[left], slots[left] = at, (slots[i] + 1) & (size - 1)
                 left += miss

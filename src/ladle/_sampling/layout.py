@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ladle._data import pyg
+from ladle._data import foreign, pyg
 from ladle._data.dataset import only_graph
 from ladle._data.graph import Graph
 from ladle._data.hetero import HeteroGraph
 from ladle._data.record import Record
-from ladle._data.roles import Apart
+from ladle._data.roles import Apart, label
 from ladle._data.source import Source
 
 Group = Any
@@ -101,6 +101,10 @@ def unpack(given: Any) -> tuple[Layout, dict[Group, np.ndarray], dict[tuple[Grou
         edges[group] = np.asarray(graph._values.get(path, np.empty((2, 0), np.int64)), np.int64)
     columns = {}
     for path, role in roles.items():
+        if role.into and foreign.is_sparse(graph._values[path]) and not graph.num_edges:
+            raise ValueError(
+                f"sampling needs the edges as edge_index, not the matrix {label(path)}"
+            )
         # References would point outside a subgraph, so they stay behind.
         if role.table in groups and not role.into and role.axis == 0:
             name = ".".join(map(str, path[len(graph._prefix(role.table)) :]))

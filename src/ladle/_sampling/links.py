@@ -29,7 +29,9 @@ class Links:
         self._sizes = [layout.counts[end] for end in self._ends]
 
     def __call__(self, batch: Any, step: Any) -> Graph | HeteroGraph:
-        return self.sample(batch, step_seed(step))
+        if isinstance(batch, dict) and "pair" in batch:
+            return self.sample(batch | {"pair": _as_rows(batch["pair"])}, step_seed(step))
+        return self.sample(_as_rows(batch), step_seed(step))
 
     def sample(self, pairs: Any, seed: int = 0) -> Graph | HeteroGraph:
         """The subgraph around `pairs`: an array of shape (count, 2), or a dict with that as "pair"
@@ -118,6 +120,11 @@ class Links:
                 inputs[kind], found = np.unique(ids, return_inverse=True)
             positions.append(found)
         return inputs, np.concatenate(positions).reshape(2, -1)
+
+
+def _as_rows(pairs: Any) -> Any:
+    """Samples that are tuples or lists reach a transform as one column for each end."""
+    return np.stack(pairs, -1) if isinstance(pairs, tuple | list) else pairs
 
 
 def _by_target(edges: np.ndarray) -> np.ndarray:

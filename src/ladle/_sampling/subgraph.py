@@ -22,6 +22,8 @@ def step_seed(step: Any) -> int:
 
 def read_inputs(batch: Any, key: str) -> tuple[Any, Any, dict[str, Any]]:
     """A batch's entry `key` (or the batch itself), its times, and its other entries."""
+    if isinstance(batch, Graph | HeteroGraph):
+        raise TypeError(f"give the Loader {key}s to sample around, not the graph itself")
     if not isinstance(batch, Mapping):
         return batch, None, {}
     if key not in batch:
