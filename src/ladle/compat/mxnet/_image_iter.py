@@ -1,0 +1,129 @@
+"""`ImageRecordIter`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ladle import images
+from ladle._data.ragged import Ragged
+from ladle._data.source import Source
+from ladle._data.step import Step, key_of
+from ladle._formats.read import read
+from ladle._loader.workers import cores
+from ladle._order.orders import whole_number
+from ladle.compat.mxnet._augment import Augmentation, Normalization
+from ladle.compat.mxnet._files import (
+    FileIter,
+    Shape,
+    Shared,
+    is_given,
+    part_of,
+    paths_of,
+    shape_of,
+    takes,
+)
+
+
+@takes(Shared, Augmentation, Normalization)
+def ImageRecordIter(
+    shared: Shared,
+    augmentation: Augmentation,
+    normalization: Normalization,
+    *,
+    path_imgrec: Any,
+    data_shape: Shape,
+    batch_size: int,
+    path_imgidx: Any = "",
+    path_imglist: Any = "",
+    label_width: int = 1,
+    mean_img: Any = "",
+    shuffle: bool = False,
+    seed: int = 0,
+    seed_aug: int | None = None,
+    round_batch: bool = True,
+    num_parts: int = 1,
+    part_index: int = 0,
+    preprocess_threads: int = 4,
+    dtype: Any = None,
+    shuffle_chunk_size: int = 0,
+    shuffle_chunk_seed: int = 0,
+    device_id: int = 0,
+    verbose: bool = True,
+) -> FileIter:
+    """Decoded and augmented images from a `.rec` file: RGB, NCHW, on a scale of 0..255."""
+    shape = shape_of(data_shape, "data_shape")
+    if len(shape) != 3 or shape[0] not in (1, 3, 4):
+        raise ValueError(f"data_shape is (1, 3 or 4 channels, height, width), not {shape}")
+    kind = np.dtype("float32" if dtype is None else dtype).name
+    if kind not in ("float32", "uint8"):
+        raise ValueError(f"dtype is 'float32' or 'uint8', not {dtype!r}")
+    if kind == "uint8" and (is_given(mean_img) or normalization != Normalization()):
+        raise ValueError("a mean, std, scale, contrast or illumination needs dtype='float32'")
+    steps = augmentation.steps(shape[1], shape[2])
+    pipeline = partial(
+        images.Pipeline,
+        interpolation=augmentation.interpolation(),
+        channels=shape[0],
+        seed=seed if seed_aug is None else seed_aug,
+    )
+    data = read(
+        paths_of(path_imgrec, "[!.]*.rec"),
+        "recordio",
+        header=True,
+        index=False,
+        index_path=paths_of(path_imgidx, "[!.]*.idx") if is_given(path_imgidx) else None,
+        list_path=path_imglist if is_given(path_imglist) else None,
+        dtype="float32",
+        ids=True,
+    )
+    if "image" not in data.take([0]):
+        raise ValueError(f"{path_imgrec} holds no images; mx.recordio reads any records")
+    _check_labels(data, whole_number(label_width, "label_width", 1), is_given(path_imglist))
+    part = part_of(data, num_parts, part_index)
+    if kind == "float32":
+        mean = _mean(Path(mean_img), data, pipeline(*steps)) if is_given(mean_img) else None
+        steps += normalization.steps(shape[0], mean)
+    workers = min(whole_number(preprocess_threads, "preprocess_threads", 1), cores())
+    return FileIter(
+        part,
+        batch_size,
+        shared,
+        "round" if round_batch else "fill",
+        ("image", "label"),
+        key_of(seed, shuffle_chunk_seed, part_index) if shuffle else None,
+        # The loader's seed feeds only the augmentation, which must not repeat between parts.
+        seed=part_index,
+        transform=[pipeline(*steps, *augmentation.mirrors()), partial(_labels, label_width)],
+        workers=workers,
+        prefetch=workers + shared.prefetch_buffer,
+    )
+
+
+def _mean(path: Path, data: Source, pipeline: images.Pipeline) -> np.ndarray:
+    """It is taken over all parts, so that whichever writes the file writes the same."""
+    if not path.exists():
+        mean = images.statistics(data, pipeline).image
+        assert mean is not None
+        images.write_mean(path, mean)
+    return images.read_mean(path)
+
+
+def _check_labels(data: Source, width: int, listed: bool) -> None:
+    """A list may hold more labels than are wanted; a record may not."""
+    labels = data.column("label")
+    counts = np.diff(labels.ptr) if isinstance(labels, Ragged) else np.array([labels[0].size])
+    for row in np.flatnonzero(counts < width if listed else counts != width):
+        raise ValueError(f"label_width is {width}, but {data._describe(row)} has {counts[row]}")
+
+
+def _labels(width: int, batch: dict[str, Any], step: Step) -> dict[str, Any]:
+    labels = batch["label"]
+    if isinstance(labels, Ragged):
+        labels = np.stack([labels[row][:width] for row in range(len(labels))])
+    labels = labels.reshape(len(labels), -1)
+    return {
+        **batch,
+        "label": np.ascontiguousarray(labels[:, :width] if width > 1 else labels[:, 0]),
+    }

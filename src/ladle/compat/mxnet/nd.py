@@ -1,0 +1,103 @@
+"""The arrays that batches carry: NumPy's and SciPy's, with MXNet's ways of reading them."""
+
+from typing import Any
+
+import numpy as np
+
+from ladle._data import foreign
+from ladle.compat.mxnet._errors import MXNetError, as_mxnet_error
+
+__all__ = ["CSRNDArray", "NDArray", "array", "ones", "zeros"]
+
+
+class NDArray(np.ndarray):
+    """A NumPy array, so any framework takes it as it is."""
+
+    stype = "default"
+
+    def asnumpy(self) -> np.ndarray:
+        """A copy."""
+        return np.array(self)
+
+    def asscalar(self) -> Any:
+        if self.size != 1:
+            raise ValueError(f"an array of shape {self.shape} is not a scalar")
+        return self.flat[0]
+
+    def wait_to_read(self) -> None:
+        """Returns at once: a batch is complete when it is delivered."""
+
+    def __getitem__(self, where: Any) -> Any:
+        # An element stays an array, so that `labels[i].asscalar()` works.
+        return np.asarray(super().__getitem__(where)).view(NDArray)
+
+
+class CSRNDArray:
+    """A sparse matrix."""
+
+    stype = "csr"
+
+    def __init__(self, matrix: Any) -> None:
+        self._matrix, self.shape, self.dtype = matrix, matrix.shape, matrix.dtype
+
+    @property
+    def data(self) -> NDArray:
+        return self._matrix.data.view(NDArray)
+
+    @property
+    def indices(self) -> NDArray:
+        return self._matrix.indices.astype(np.int64).view(NDArray)
+
+    @property
+    def indptr(self) -> NDArray:
+        return self._matrix.indptr.astype(np.int64).view(NDArray)
+
+    def asnumpy(self) -> np.ndarray:
+        """A dense copy."""
+        return self._matrix.toarray()
+
+    def asscipy(self) -> Any:
+        """A copy, as a `scipy.sparse.csr_matrix`."""
+        from scipy.sparse import csr_matrix
+
+        return csr_matrix(self._matrix, copy=True)
+
+    def check_format(self, full_check: bool = True) -> None:
+        """Raise `MXNetError` if the parts do not form a matrix; `full_check` reads every index."""
+        with as_mxnet_error():
+            matrix = self.asscipy()
+            matrix.check_format(full_check)
+        if full_check and not matrix.has_canonical_format:
+            raise MXNetError("the indices of each row must rise, but some repeat or fall")
+
+    def wait_to_read(self) -> None:
+        """Returns at once: a batch is complete when it is delivered."""
+
+    def __len__(self) -> int:
+        return int(self.shape[0])
+
+    def __repr__(self) -> str:
+        return f"<CSRNDArray {self.shape[0]}x{self.shape[1]}>"
+
+
+def array(source_array: Any, *, dtype: Any = None) -> Any:
+    """A copy. It is float32 unless `dtype` is given, or the source is sparse or an `NDArray`."""
+    if isinstance(source_array, CSRNDArray):
+        source_array = source_array._matrix
+    if foreign.is_sparse(source_array):
+        matrix = foreign.to_csr(source_array)
+        matrix = matrix.astype(matrix.dtype if dtype is None else dtype, copy=True)
+        matrix.check_format()
+        matrix.sum_duplicates()
+        return CSRNDArray(matrix)
+    if dtype is None:
+        dtype = source_array.dtype if isinstance(source_array, NDArray) else np.float32
+    return np.array(np.asarray(source_array), dtype, order="C", ndmin=1).view(NDArray)
+
+
+def ones(shape: Any, *, dtype: Any = np.float32) -> NDArray:
+    return np.ones(shape, dtype).view(NDArray)
+
+
+def zeros(shape: Any, *, dtype: Any = np.float32) -> NDArray:
+    return np.zeros(shape, dtype).view(NDArray)

@@ -1,0 +1,199 @@
+"""Datasets, their operations and their iterators."""
+
+import itertools
+import json
+import os
+import threading
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ladle.compat import mindspore as ds
+
+
+def numbers(n=5, **options):
+    return ds.GeneratorDataset([(np.array(i),) for i in range(n)], ["i"], shuffle=False, **options)
+
+
+def triples():
+    for i in range(3):
+        yield i, float(i), f"row {i}"
+
+
+def firsts(rows):
+    return [row[0].tolist() for row in rows]
+
+
+@given(st.integers(1, 40), st.integers(1, 9), st.integers(1, 3), st.booleans())
+def test_batch_and_repeat_in_either_order(n, size, times, drop):
+    def cut(values):
+        batches = [values[i : i + size] for i in range(0, len(values), size)]
+        return [batch for batch in batches if len(batch) == size or not drop]
+
+    data, values = numbers(n), list(range(n))
+    for found, expected in [
+        (data.batch(size, drop).repeat(times), cut(values) * times),
+        (data.repeat(times).batch(size, drop), cut(values * times)),
+    ]:
+        assert firsts(found) == expected
+        assert (len(found), found.get_batch_size()) == (len(expected), size)
+
+
+def test_repeating_without_end():
+    assert firsts(itertools.islice(numbers(2).repeat().batch(3), 2)) == [[0, 1, 0], [1, 0, 1]]
+    assert firsts(numbers(2).batch(3, drop_remainder=True).repeat()) == []
+
+
+def test_an_iterator_gives_its_epochs_one_loop_at_a_time():
+    it = ds.GeneratorDataset(range(30), "i").create_tuple_iterator(num_epochs=2)
+    first, second = firsts(it), firsts(it)
+    assert first != second
+    assert sorted(first) == sorted(second) == list(range(30))
+    with pytest.raises(RuntimeError, match="num_epochs"):
+        next(it)
+
+
+def test_rows_are_numpy_arrays():
+    data = ds.GeneratorDataset(triples, ["a", "b", "c"], num_samples=2)
+    plain = next(data.batch(5).create_dict_iterator(output_numpy=True))
+    assert {name: (type(v), v.dtype.str[1:], v.tolist()) for name, v in plain.items()} == {
+        "a": (np.ndarray, "i8", [0, 1]),
+        "b": (np.ndarray, "f8", [0, 1]),
+        "c": (np.ndarray, "U5", ["row 0", "row 1"]),
+    }
+    assert [c.asnumpy() for c, _ in data.create_tuple_iterator(["c", "a"])] == ["row 0", "row 1"]
+    assert (len(data), data.batch(2).output_shapes()) == (2, [[2]] * 3)
+
+
+def test_map_places_its_columns_as_mindspore_does():
+    def last(*arguments):
+        row = [*ds.GeneratorDataset(triples, list("abc")).map(*arguments).create_dict_iterator()][
+            -1
+        ]
+        return [(name, value.tolist()) for name, value in row.items()]
+
+    a, b, c = ("a", 2), ("b", 2), ("c", "row 2")
+    assert last([lambda x: x + 1, lambda x: x * 5]) == [("a", 15), b, c]
+    assert last(np.negative, "b", "z") == [a, ("z", -2), c]
+    assert last(lambda x: (x, -x), "b", ["y", "z"]) == [("y", 2), ("z", -2), a, c]
+    assert last(np.add, ["b", "a"], "sum") == [("sum", 4), c]
+    with pytest.raises(ValueError, match="gave 2 values for the columns"):
+        last(lambda x: (x, x))
+    with pytest.raises(ValueError, match="no column 'z'"):
+        last(abs, "z")
+
+
+def test_map_sees_whole_batches_after_batch():
+    assert firsts(numbers().batch(2).map(np.sum, num_parallel_workers=2)) == [1, 5, 4]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_workers_keep_the_order():
+    threads = set()
+
+    def double(x):
+        threads.add(threading.current_thread())
+        return 2 * x
+
+    data = numbers(100).map(np.negative, num_parallel_workers=2).map(double, None, None, 2)
+    assert firsts(data.map(lambda x: x + 1)) == [1 - 2 * i for i in range(100)]
+    assert threading.current_thread() not in threads
+
+    class Owners:
+        def __len__(self):
+            return 100
+
+        def __getitem__(self, i):
+            return i, os.getpid()
+
+    rows = list(ds.GeneratorDataset(Owners(), ["i", "pid"], shuffle=False, num_parallel_workers=2))
+    assert firsts(rows) == list(range(100))
+    assert os.getpid() not in {int(pid) for _, pid in rows}
+
+
+def test_a_source_may_reuse_its_memory():
+    def reusing():
+        buffer = np.zeros(1)
+        for buffer[0] in range(3):
+            yield (buffer,)
+
+    assert firsts(ds.GeneratorDataset(reusing, "x").batch(3)) == [[[0], [1], [2]]]
+
+
+def test_shuffle_mixes_runs_afresh_in_each_epoch():
+    found = np.reshape(firsts(numbers(60).shuffle(30).repeat(2)), (2, 2, 30))
+    assert (np.sort(found) == np.arange(60).reshape(2, 30)).all()
+    assert len(np.unique(found.reshape(4, 30) % 30, axis=0)) == 4
+
+
+def test_nothing_passes_silently():
+    with pytest.raises(NotImplementedError, match="per_batch_map"):
+        numbers().batch(2, per_batch_map=print)
+    with pytest.raises(NotImplementedError, match="collate_fn"):
+        numbers(collate_fn=print)
+    with pytest.raises(ValueError, match="only be read in order"):
+        ds.GeneratorDataset(triples, list("abc"), num_shards=2, shard_id=0)
+    with pytest.warns(UserWarning, match="shuffle=True is ignored"):
+        ds.GeneratorDataset(triples, list("abc"), shuffle=True)
+    with pytest.raises(RuntimeError, match="one epoch only"):
+        list(ds.GeneratorDataset(triples(), list("abc")).repeat(2))
+    it = iter(ds.GeneratorDataset([np.ones(1), np.ones(2)], "x", shuffle=False).batch(2))
+    with pytest.raises(ValueError, match="shape of"):
+        next(it)
+    with pytest.raises(RuntimeError, match="stopped by an error"):
+        next(it)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """The red of each image is its number."""
+    for i, name in enumerate(["ant/a.png", "cat/a.bmp", "cat/b.PNG", "dog/a.png"]):
+        (path := tmp_path / "all" / name).parent.mkdir(parents=True, exist_ok=True)
+        cv2.imwrite(str(path), np.full((4, 6, 3), (9, 9, i), np.uint8))
+    return tmp_path / "all"
+
+
+def pairs(data):
+    return [(image[0, 0, 0].item(), label.tolist()) for image, label in data]
+
+
+def test_an_image_folder(folder):
+    def read(**options):
+        return ds.ImageFolderDataset(str(folder), shuffle=False, decode=True, **options)
+
+    assert pairs(read()) == [(0, 0), (1, 1), (2, 1), (3, 2)]
+    assert pairs(read(extensions=[".png"], num_parallel_workers=2)) == [(0, 0), (2, 1), (3, 2)]
+    assert pairs(read(class_indexing={"dog": 0, "cat": 7})) == [(1, 7), (2, 7), (3, 0)]
+    data = read().batch(4)
+    assert (data.output_shapes(), data.output_types()) == ([[4, 4, 6, 3], [4]], ["u1", "i4"])
+    assert (data.num_classes(), data.get_class_indexing()) == (3, {"ant": 0, "cat": 1, "dog": 2})
+    image, _ = next(iter(ds.ImageFolderDataset(folder, shuffle=False)))
+    assert image.tobytes() == (folder / "ant/a.png").read_bytes()
+    with pytest.raises(ValueError, match="no folder for each class"):
+        ds.ImageFolderDataset(folder / "cat")
+    (folder / "dog/a.png").write_bytes(b"damaged")
+    with pytest.raises(ValueError, match=r"dog.a\.png"):
+        pairs(read())
+
+
+def test_a_manifest(folder):
+    rows = [("cat/a.bmp", "TRAIN", "b"), ("dog/a.png", "TRAIN", "ca"), ("ant/a.png", "EVAL", "c")]
+    with open(path := folder / "list.json", "w") as file:
+        for source, usage, names in rows:
+            annotation = [{"name": name} for name in names]
+            print(
+                json.dumps({"source": source, "usage": usage, "annotation": annotation}), file=file
+            )
+
+    def read(**options):
+        return pairs(ds.ManifestDataset(path, shuffle=False, decode=True, **options))
+
+    assert read() == [(1, 1), (3, [2, 0])]
+    assert read(class_indexing={"c": 5}) == [(3, 5)]
+    with pytest.warns(UserWarning, match="pass class_indexing"):
+        assert read(usage="eval") == [(0, 0)]
+    with pytest.raises(ValueError, match="usage"):
+        read(usage="all")
