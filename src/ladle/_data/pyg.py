@@ -5,7 +5,8 @@ field shares the table of the nodes, the edges or the graphs if the counts agree
 and otherwise gets its own. Its values come out the same either way.
 """
 
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from ladle._data.roles import (
     NODES,
     SAMPLES,
     STACKED,
+    UNDIRECTED,
     Path,
     Role,
     as_path,
@@ -31,7 +33,9 @@ from ladle._data.roles import (
     own_table,
 )
 
-NODE_NAMES = frozenset({"x", "feat", "pos", "node_type", "n_id"})
+NODE_NAMES = frozenset({"x", "feat", "pos", "batch", "node_type", "n_id", "tf"})
+SIZED = 16, 32
+"""Facts of an `Index` or `EdgeIndex`: it declares the row count that each side points into."""
 _DERIVED = frozenset({"num_nodes", "ptr", "batch"})
 
 
@@ -39,59 +43,95 @@ def is_data(value: Any) -> bool:
     return foreign.is_a(value, "torch_geometric.data.data", "BaseData")
 
 
-def collate(samples: Sequence[Any], ids: join.Ids) -> Record:
-    hetero = foreign.is_a(samples[0], "torch_geometric.data", "HeteroData")
-    joiner = join.Joiner(ids)
-    groups: dict[Path, _Stores] = {}
-    for place, sample in enumerate(samples):
-        for store in sample.stores:
-            prefix = () if store._key is None else as_path(store._key)
-            if prefix not in groups:
-                groups[prefix] = _Stores(joiner, prefix)
-            groups[prefix].add(place, sample, store)
+def is_shifted(name: str) -> bool:
+    """Whether a plain `Data` joins this field on its last axis, and shifts it by its nodes."""
+    return "index" in name or name == "face"
+
+
+def collate(
+    samples: Sequence[Any], ids: join.Ids, exclude: Collection[str] = (), exact: bool = False
+) -> Record:
+    """With `exact`, a ValueError refuses what PyG would batch into anything but the same values:
+    gradients and devices are lost here, for example, and all references become int64.
+    """
+    pyg = sys.modules["torch_geometric.data"]
+    joiner, hetero = join.Joiner(ids), isinstance(samples[0], pyg.HeteroData)
+    stock = type(samples[0]) in (pyg.Data, pyg.HeteroData)
+    members = _members(samples) if hetero else {(): (range(len(ids)), [s._store for s in samples])}
+    groups = {
+        prefix: Stores(joiner, prefix, places, [samples[i] for i in places], stores, stock, exact)
+        for prefix, (places, stores) in members.items()
+    }
     nodes = [prefix for prefix in groups if len(prefix) == 1] if hetero else [NODES]
     edges = [prefix for prefix in groups if len(prefix) == 3] if hetero else [EDGES]
     for table in nodes:
         group = groups[table if hetero else ()]
-        joiner.ptrs[table] = group.ptr([store.num_nodes or 0 for store in group.stores])
+        joiner.ptrs[table] = group.ptr([_count_nodes(store, stock) for store in group.stores])
     for table in edges:
         group = groups[table if hetero else ()]
         joiner.ptrs[table] = group.ptr([_count_edges(store._mapping) for store in group.stores])
     for prefix, group in groups.items():
         if hetero:
             group.homes = [prefix] if prefix else []
-            group.ends = [end for end in (prefix[:1], prefix[2:]) if end in nodes] or nodes
-        group.join()
+            group.ends = [prefix[:1], prefix[2:]] if len(prefix) == 3 else nodes
+        group.join(exclude)
     return joiner.finish(HeteroGraph if hetero else Graph, nodes, edges)
 
 
+def _members(samples: Sequence[Any]) -> dict[Path, tuple[Any, list[Any]]]:
+    """For each type, the samples that have it and their stores of it."""
+    found: dict[Any, tuple[list[int], list[Any]]] = {}
+    for place, sample in enumerate(samples):
+        stores = {None: sample._global_store, **sample._node_store_dict, **sample._edge_store_dict}
+        for key, store in stores.items():
+            places, own = found.get(key) or found.setdefault(key, ([], []))
+            # Merely looking a type up leaves an empty store behind.
+            if store._mapping or key is None:
+                places.append(place)
+                own.append(store)
+    for end in [end for key in found if isinstance(key, tuple) for end in key[::2]]:
+        found.setdefault(end, ([], []))
+    return {() if key is None else as_path(key): pair for key, pair in found.items()}
+
+
+def _count_nodes(store: Any, stock: bool) -> int:
+    """`store.num_nodes`, which is slow, and warns where nothing needs the answer."""
+    fields = store._mapping
+    if "num_nodes" in fields:
+        return fields["num_nodes"]
+    for name, value in fields.items():
+        if name in NODE_NAMES:
+            return value.shape[0] if stock and hasattr(value, "layout") else store.num_nodes or 0
+    return (store.can_infer_num_nodes and store.num_nodes) or 0
+
+
 def _count_edges(fields: Mapping[str, Any]) -> int:
-    edges: Any = fields.get("edge_index")
-    return edges.shape[-1] if foreign.is_tensor(edges) and not foreign.is_sparse(edges) else 0
+    return fields["edge_index"].shape[-1] if hasattr(fields.get("edge_index"), "shape") else 0
 
 
-def _facts(value: Any) -> int:
-    if foreign.is_a(value, "torch_geometric", "EdgeIndex"):
-        return FROM_INDEX | edge_facts(value.sort_order, value.is_undirected)
-    if foreign.is_a(value, "torch_geometric", "Index"):
-        return FROM_INDEX | (BY_ROW if value.is_sorted else 0)
-    return 0
+def _holds_tensors(value: Any) -> bool:
+    return isinstance(value, list | tuple) and len(value) > 0 and foreign.is_tensor(value[0])
 
 
-class _Stores:
+class Stores:
     """The stores of one node or edge type, or the global ones, from the samples that have one."""
 
-    def __init__(self, joiner: join.Joiner, prefix: Path) -> None:
-        self.joiner, self.prefix = joiner, prefix
-        self.places: list[int] = []
-        self.samples: list[Any] = []
-        self.stores: list[Any] = []
+    def __init__(
+        self,
+        joiner: join.Joiner,
+        prefix: Path,
+        places: Sequence[int],
+        samples: Sequence[Any] = (),
+        stores: Sequence[Any] = (),
+        stock: bool = True,
+        exact: bool = False,
+    ) -> None:
+        self.joiner, self.prefix, self.samples, self.stores = joiner, prefix, samples, stores
+        self.stock, self.exact = stock, exact
+        whole = len(places) == len(joiner.ids)
+        self.places = slice(None) if whole else list(places)
+        self.ids = joiner.ids if whole else [joiner.ids[place] for place in places]
         self.homes, self.ends = [NODES, EDGES], [NODES]
-
-    def add(self, place: int, sample: Any, store: Any) -> None:
-        self.places.append(place)
-        self.samples.append(sample)
-        self.stores.append(store)
 
     def _spread(self, values: Any) -> np.ndarray:
         spread = np.zeros(len(self.joiner.ids), np.int64)
@@ -101,92 +141,186 @@ class _Stores:
     def ptr(self, sizes: Any) -> np.ndarray:
         return ptr_from(self._spread(sizes))
 
-    def join(self) -> None:
-        self.ids = [self.joiner.ids[place] for place in self.places]
-        fields = [store._mapping for store in self.stores]
-        join.require_same_keys([own.keys() - _DERIVED for own in fields], self.prefix, self.ids)
-        for name in fields[0]:
-            if name not in _DERIVED:
-                self._field((*self.prefix, name), name, [own[name] for own in fields])
+    def _inexact(self, condition: Any, path: Path, what: str) -> None:
+        if self.exact and condition:
+            raise ValueError(f"{label(path)} {what}")
 
-    def _field(self, path: Path, name: str, values: list[Any]) -> None:
+    def join(self, exclude: Collection[str]) -> None:
+        fields = [store._mapping for store in self.stores]
+        if not fields:
+            return
+        first, skipped = fields[0].keys(), _DERIVED.union(exclude)
+        odd = [own for own in fields if own.keys() != first]
+        if odd:
+            join.require_same_keys([own.keys() - skipped for own in fields], self.prefix, self.ids)
+        self._inexact(any("batch" in own for own in (first, *odd)), ("batch",), "is set already")
+        for name in first:
+            if name not in skipped:
+                self.field((*self.prefix, name), name, [own[name] for own in fields])
+
+    def field(self, path: Path, name: str, values: list[Any]) -> None:
         check_depth(path)
-        first = values[0]
-        if isinstance(first, Mapping) and first:
+        if path in (NODES, EDGES):
+            raise ValueError(f"a graph has its own {label(path)}; give that field another name")
+        first, mixed = values[0], len(set(map(type, values))) > 1
+        self._inexact(mixed, path, "has values of several types")
+        if mixed:
+            join.require_same(list(map(_kind, values)), f"the type of {label(path)}", self.ids)
+        if foreign.is_tensor(first):
+            (self._sparse if foreign.is_sparse(first) else self._dense)(path, name, values)
+        elif isinstance(first, int | float):
+            array = join.stack(values, path, self.ids)
+            default = sys.modules["torch"].get_default_dtype()
+            self._inexact(type(first) is float and default.itemsize != 4, path, f"needs {default}")
+            self.add(path, name, array, 0, 1, self._targets(path, name, values, array, 0))
+        elif isinstance(first, Mapping) and any(values):
             join.require_same_keys([value.keys() for value in values], path, self.ids)
+            self._inexact(0 in first, path, "is a dict with numbers for keys")
             for key in first:
-                self._field((*path, key), str(key), [value[key] for value in values])
-        elif isinstance(first, list | tuple) and first and foreign.is_tensor(first[0]):
+                self.field((*path, key), str(key), [value[key] for value in values])
+        elif isinstance(first, list | tuple) and any(map(_holds_tensors, values)):
             join.require_same(list(map(len, values)), f"the length of {label(path)}", self.ids)
             for place, column in enumerate(zip(*values, strict=True)):
-                self._field((*path, place), name, list(column))
-        elif foreign.is_tensor(first) and foreign.is_sparse(first):
-            self._sparse(path, name, values)
-        elif foreign.is_tensor(first) or isinstance(first, int | float):
-            self._dense(path, name, values)
+                self.field((*path, place), name, list(column))
         else:
-            text = all(isinstance(value, str) for value in values)
-            self.joiner.add(
-                path, STACKED if text else STACKED._replace(form="object"), values, self.ids
-            )
+            joined = isinstance(first, Mapping) or type(first).__name__ == "SparseTensor"
+            self._inexact(joined, path, f"holds a {type(first).__name__} that only PyG joins")
+            role = STACKED if isinstance(first, str) else STACKED._replace(form="object")
+            self.joiner.add(path, role, values, self.ids)
+
+    def _taken(self, path: Path, values: list[Any], joined: Any) -> Any:
+        """A tensor that torch joined, and that may therefore hide mixed dtypes."""
+        join.require_same([v.dtype for v in values], f"the dtype of {label(path)}", self.ids)
+        self._inexact(joined.requires_grad, path, "needs gradients")
+        self._inexact(not joined.is_cpu, path, f"is on the device {joined.device}")
+        with join.blaming(path, lambda: self.ids[0]):
+            return foreign.to_rows(joined)
 
     def _sparse(self, path: Path, name: str, values: list[Any]) -> None:
-        diagonal = self.samples[0].__cat_dim__(name, values[0], self.stores[0]) == (0, 1)
-        table = self._table(path, 0, [value.shape[0] for value in values], self.homes)
-        widths = [value.shape[-1] for value in values]
-        into = (self._table(path, 1, widths, self.ends),) if diagonal else ()
+        join.require_same([v.layout for v in values], f"the layout of {label(path)}", self.ids)
+        axis = self.samples[0].__cat_dim__(name, values[0], self.stores[0])
         form = str(values[0].layout).removeprefix("torch.sparse_")
-        self.joiner.add(path, Role(table, into=into, form=form, inferred=True), values, self.ids)
+        if axis not in (0, (0, 1)) or values[0].ndim != 2 or form not in ("coo", "csr", "csc"):
+            raise ValueError(f"sparse {label(path)} must be a matrix joined by rows or diagonally")
+        homes = [*self.homes, *self.ends[::-1]]
+        table = self._table(path, 0, [value.shape[0] for value in values], homes)
+        widths = [value.shape[1] for value in values]
+        if not axis:
+            join.require_same(widths, f"the width of {label(path)}", self.ids)
+        into = (self._table(path, 1, widths, self.ends),) if axis else ()
+        joined = sys.modules["torch_geometric.utils.sparse"].cat(values, axis)
+        loose = joined.is_sparse and not joined.is_coalesced()
+        self._inexact(loose, path, "is not coalesced")
+        role = Role(table, into=into, form=form, inferred=True)
+        self.joiner.add(path, role, [self._taken(path, values, joined)], self.ids)
 
     def _dense(self, path: Path, name: str, values: list[Any]) -> None:
+        torch, pyg = sys.modules["torch"], sys.modules["torch_geometric"]
         axis = self.samples[0].__cat_dim__(name, values[0], self.stores[0])
-        if foreign.is_tensor(values[0]):
-            arrays = join.to_arrays(values, path, self.ids)
-        else:
-            floats = any(isinstance(value, float) for value in values)
-            arrays = list(np.array(values, np.float32 if floats else None)[:, None])
-            axis = 0
-        join.require_same([array.ndim for array in arrays], f"the axes of {label(path)}", self.ids)
-        if axis is None:
-            role = STACKED
-        else:
-            if not arrays[0].ndim:
-                arrays = [array[None] for array in arrays]
-            axis %= arrays[0].ndim
-            own = "edge" in name or name in NODE_NAMES
-            homes = self.homes[::-1] if "edge" in name else self.homes
-            homes = [*homes, SAMPLES] if own else [SAMPLES, *homes]
-            table = self._table(path, 0, [array.shape[axis] for array in arrays], homes)
-            role = Role(table, axis=-1 if 0 < axis == arrays[0].ndim - 1 else axis, inferred=True)
-        role = role._replace(into=self._targets(path, name, values, role))
-        facts = self._spread(list(map(_facts, values)) if role.into else 0)
-        self.joiner.add(path, role, arrays, self.ids, facts if facts.any() else None)
+        indexes, parts = isinstance(values[0], pyg.Index | pyg.EdgeIndex), values
+        if set(map(type, values)) != {torch.Tensor}:
+            self._inexact(not indexes, path, f"is a {type(values[0]).__name__}")
+            parts = [getattr(value, "_data", value) for value in values]
+        lifted = axis is None or not values[0].ndim
+        try:
+            if lifted:
+                joined = torch.stack(parts)
+            else:  # one graph may be very large, and is copied later anyway
+                joined = torch.cat(parts, axis) if len(parts) > 1 else parts[0]
+        except (RuntimeError, IndexError) as error:
+            # NumPy fails too, with a message that names the sample.
+            if lifted:
+                join.stack(parts, path, self.ids)
+            join.concatenate(parts, axis, path, self.ids)
+            raise ValueError(f"{label(path)} cannot be joined: {error}") from error
+        array = self._taken(path, parts, joined)
+        sizes = 1 if lifted else [part.shape[axis] for part in parts]
+        axis = None if axis is None else axis % array.ndim
+        shown = [part[None] for part in parts] if lifted and not self.stock else values
+        into = self._targets(path, name, shown, array, axis)
+        self._inexact(indexes and (lifted or not into), path, "is an index that does not shift")
+        facts = self._facts(path, values, into) if into and parts is not values else None
+        self.add(path, name, array, axis, sizes, into, facts)
 
-    def _targets(self, path: Path, name: str, values: list[Any], role: Role) -> tuple[Path, ...]:
-        named = "index" in name or "batch" in name or name == "face"
-        if not named and type(self.samples[0]).__inc__.__module__.startswith("torch_geometric"):
-            return ()
-        found = zip(self.samples, values, self.stores, strict=True)
-        steps = np.array([sample.__inc__(name, value, store) for sample, value, store in found])
-        if steps[0].size > 2 or steps.dtype.kind not in "iu":
-            raise ValueError(f"{label(path)} must shift by one or two whole numbers a graph")
-        if steps[0].size == 2 and steps.shape[1:] != ((2, 1) if role.axis else (2,)):
-            raise ValueError(f"{label(path)} must shift by one number for each side of a pair")
-        if not steps.any() and not (named and all(0 in np.shape(value) for value in values)):
-            return ()
-        sides = steps.reshape(len(values), -1).T
-        tables = [
-            self._table(
-                path, slot, sizes, [*(self.ends[::-1] if slot == 2 else self.ends), *self.homes]
-            )
-            for slot, sizes in enumerate(sides, 1)
-        ]
+    def add(
+        self,
+        path: Path,
+        name: str,
+        array: np.ndarray,
+        axis: int | None,
+        sizes: Any,
+        into: tuple[Path, ...],
+        facts: Any = None,
+    ) -> None:
+        """Add a field that is joined but not shifted, and has `sizes` rows in each sample."""
+        self._inexact(into and array.dtype != np.int64, path, f"shifts, and is {array.dtype}")
+        if axis is None:
+            role = STACKED._replace(into=into, inferred=True)
+            return self.joiner.add(path, role, list(array), self.ids, facts)
+        homes = self.homes[::-1] if "edge" in name else self.homes
+        homes = [*homes, SAMPLES] if "edge" in name or name in NODE_NAMES else [SAMPLES, *homes]
+        axis = -1 if 0 < axis == array.ndim - 1 else axis
+        role = Role(self._table(path, 0, sizes, homes), axis=axis, into=into, inferred=True)
+        self.joiner.add(path, role, [array], self.ids, facts)
+
+    def _targets(
+        self, path: Path, name: str, values: list[Any], array: np.ndarray, axis: int | None
+    ) -> tuple[Path, ...]:
+        """The tables that a field points into: none, one, or one for each side of a pair."""
+        plain, pairs = self.homes == [NODES, EDGES], len(self.prefix) == 3 and "index" in name
+        usual = is_shifted(name) if plain else pairs
+        if self.stock and "batch" not in name:
+            if not usual or plain:
+                return (NODES,) if usual else ()
+            step, tables = (2, 1), self.ends
+        else:
+            found = zip(self.samples, values, self.stores, strict=True)
+            with join.blaming(path, lambda: self.ids[0]):
+                steps = np.array([np.asarray(own.__inc__(name, *rest)) for own, *rest in found])
+            if not steps.any() and (array.size or not usual):
+                return ()
+            if steps[0].size > 2 or steps.dtype.kind not in "iu" or steps.min() < 0:
+                raise ValueError(f"{label(path)} must shift by one or two counts a graph")
+            step = steps.shape[1:] if steps[0].size == 2 else ()
+            tables = [
+                self._table(path, slot, sizes, [*self.ends[:: -1 if slot == 2 else 1], *self.homes])
+                for slot, sizes in enumerate(steps.reshape(len(values), -1).T, 1)
+            ]
+        sides = array.shape[not axis] if array.ndim == 2 else 0
+        if step and (sides != 2 or step != ((2, 1) if axis else (2,))):
+            raise ValueError(f"{label(path)} shifts as pairs do, but does not hold pairs")
         return tuple(dict.fromkeys(tables))
 
+    def _facts(self, path: Path, values: list[Any], into: tuple[Path, ...]) -> np.ndarray:
+        """What each `Index` or `EdgeIndex` declares, as far as it holds in a batch."""
+        rows = [np.diff(self.joiner.ptrs[into[side]])[self.places].tolist() for side in (0, -1)]
+        found = []
+        for value, *counts in zip(values, *rows, strict=True):
+            facts, sizes = 0, (None, None)
+            if hasattr(value, "sparse_size"):
+                facts = FROM_INDEX | edge_facts(value.sort_order, value.is_undirected)
+                sizes = value.sparse_size()
+            elif hasattr(value, "dim_size"):
+                facts, sizes = FROM_INDEX | BY_ROW * value.is_sorted, (value.dim_size,) * 2
+            for fact, size, count in zip(SIZED, sizes, counts, strict=True):
+                facts |= fact * (size == count)
+                self._inexact(size not in (None, count), path, "declares a size of its own")
+            self._inexact(into[1:] and facts & UNDIRECTED, path, "is undirected across types")
+            found.append(facts & ~UNDIRECTED if into[1:] else facts)
+        return self._spread(found)
+
     def _table(self, path: Path, slot: int, sizes: Any, candidates: list[Path]) -> Path:
-        ptr = self.ptr(sizes)
+        # A sample without this type has no rows, but may have what the rows would point into.
+        counts, compared = self._spread(sizes), self.places if slot else slice(None)
         for table in candidates:
-            if np.array_equal(self.joiner.ptrs[table], ptr):
+            if np.array_equal(np.diff(self.joiner.ptrs[table])[compared], counts[compared]):
                 return table
-        self.joiner.ptrs[own_table(path, slot)] = ptr
+        self.joiner.ptrs[own_table(path, slot)] = ptr_from(counts)
         return own_table(path, slot)
+
+
+def _kind(value: Any) -> str:
+    """Which of PyG's rules joins a value."""
+    kinds = (bool, int, float, str, Mapping)
+    found = next((kind.__name__ for kind in kinds if isinstance(value, kind)), "object")
+    return "Tensor" if foreign.is_tensor(value) else found
