@@ -1,0 +1,122 @@
+"""A store's folder in the hands of its one writer: the lock, the commit, and tidying up."""
+
+import contextlib
+import errno
+import os
+import weakref
+from pathlib import Path
+
+from ladle._store import manifest, npy
+from ladle._store.manifest import DRAFT, FILE_NAME, LOCK, NAME, Manifest
+
+_held: "weakref.WeakSet[Folder]" = weakref.WeakSet()
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        import fcntl
+
+        if path.exists() and not _is_ours(path):
+            raise FileExistsError(
+                f"{path} exists and is not a store, so it is never replaced or added to; "
+                "remove it or choose another path"
+            )
+        self.path = path
+        self._made = [own for own in (path, *path.parents) if not own.exists()]
+        path.mkdir(parents=True, exist_ok=True)
+        self._lock = (path / LOCK).open("ab", buffering=0)
+        _held.add(self)
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # A writer that gives up a new store removes its lock, perhaps the one just opened.
+            if not os.fstat(self._lock.fileno()).st_nlink:
+                raise BlockingIOError
+        except OSError as error:
+            self._lock.close()
+            if not isinstance(error, BlockingIOError):
+                raise
+            raise BlockingIOError(
+                f"{path} is being written by another writer; give each writer a store of its own, "
+                "and read them as one with ladle.read([paths])"
+            ) from None
+        self._found = self._files()
+
+    @property
+    def held(self) -> bool:
+        return not self._lock.closed
+
+    @property
+    def committed(self) -> bool:
+        return (self.path / NAME).exists()
+
+    def _files(self) -> set[str]:
+        return set(filter(FILE_NAME.fullmatch, os.listdir(self.path)))
+
+    def commit(self, state: Manifest) -> None:
+        """Make `state` the store's, at the rename. Its files must be on the disk already."""
+        with (self.path / DRAFT).open("xb", buffering=0) as draft:
+            npy.write_at(draft.fileno(), manifest.encode(state), 0)
+            os.fsync(draft.fileno())
+        # The names of new files must outlast a power cut before a manifest may rely on them.
+        for folder in (self.path, *(own.parent for own in self._made)):
+            _sync(folder)
+        self._made = []
+        os.replace(self.path / DRAFT, self.path / NAME)
+        _sync(self.path)
+        self._remove(self._files() - {file.name for file in state.files})
+
+    def tidy(self) -> None:
+        """Remove all that the manifest on disk does not cover, whoever left it."""
+        (self.path / DRAFT).unlink(missing_ok=True)
+        files = []
+        if self.committed:
+            try:
+                files = manifest.decode(manifest.fetch(self.path), self.path).files
+            except ValueError:
+                # What a newer or damaged manifest needs is unknown, so only our own files go.
+                return self._remove(self._files() - self._found)
+        if unused := self._files() - {file.name for file in files}:
+            # A stopped writer's rename may not be durable yet, and the old manifest needs these.
+            _sync(self.path)
+            self._remove(unused)
+        for file in files:
+            with contextlib.suppress(ValueError):  # damage is for readers to report
+                npy.trim(self.path, file)
+
+    def _remove(self, names: set[str]) -> None:
+        for name in names:
+            (self.path / name).unlink()
+
+    def release(self) -> None:
+        """Give up the lock, and the folder too if it was made for a store that never came."""
+        with self._lock, contextlib.suppress(OSError):
+            if not self.committed and not self._files():
+                (self.path / LOCK).unlink()
+                if self._made:
+                    self.path.rmdir()
+
+
+def _is_ours(path: Path) -> bool:
+    names = os.listdir(path) if path.is_dir() else None
+    return names is not None and (not names or NAME in names or LOCK in names)
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # some network file systems cannot sync a folder
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def _drop_inherited_locks() -> None:
+    # A forked loader worker must neither keep the lock alive nor touch the files.
+    for folder in _held:
+        folder._lock.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_drop_inherited_locks)

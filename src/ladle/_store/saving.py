@@ -1,0 +1,60 @@
+"""`write`: a whole dataset to a store or a Parquet file."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from ladle._store.reader import Stored
+from ladle._store.snapshot import latest
+from ladle._store.writer import Writer, as_target
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
+
+
+def write(
+    data: Any, path: str | os.PathLike[str], append: bool = False, *, overwrite: bool = False
+) -> None:
+    """Save a dataset, columns or an iterable of samples, whole or not at all.
+
+    `path` becomes a store, or a Parquet file if it ends in `.parquet`. If it exists, pass
+    `overwrite=True` to replace it or, for a store, `append=True` to add to it.
+    """
+    save([data], path, append, overwrite)
+
+
+def save(
+    pieces: Iterable[Any],
+    path: str | os.PathLike[str],
+    append: bool,
+    overwrite: bool,
+    progress: Callable[[int], Any] = lambda samples: None,
+) -> int:
+    """Write consecutive pieces as one dataset, and return its length."""
+    target = as_target(path, append, overwrite)
+    if Path(path).suffix.lower() not in PARQUET_SUFFIXES:
+        with Writer(path, append, overwrite=overwrite) as writer:
+            writer._progress = progress
+            for piece in pieces:
+                writer.extend(piece)
+        return len(writer)
+    if append:
+        raise ValueError(f"{path} is Parquet, which cannot be appended to; write a store instead")
+    if target.is_dir():
+        raise FileExistsError(f"{path} is a folder, so it is never replaced by a Parquet file")
+    if target.exists() and not overwrite:
+        raise FileExistsError(f"{path} exists; pass overwrite=True to replace it")
+    from ladle._store import parquet
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
+        # Parquet fixes its schema before the first row, and a stream's is known after the last.
+        spool, draft = Path(scratch, "spool"), Path(scratch, "draft")
+        length = save(pieces, spool, False, False, progress)
+        with draft.open("wb") as file:
+            parquet.export(Stored([latest(spool)]), file)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    return length

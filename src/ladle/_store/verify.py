@@ -1,0 +1,64 @@
+"""Reading all of a store, to find the damage that opening it does not."""
+
+import pathlib
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ladle._data.block import Block
+from ladle._data.dataset import Dataset
+from ladle._data.gather import DamagedSample
+from ladle._data.roles import label
+from ladle._store import blocks, npy
+from ladle._store.manifest import Content
+from ladle._store.snapshot import Snapshot
+
+
+def work(snapshot: Snapshot) -> int:
+    """What the calls of `progress` add up to: each byte is read twice."""
+    return 2 * sum(block.nbytes for block in (snapshot.block, *snapshot.splits.values()))
+
+
+def faults(snapshot: Snapshot, progress: Callable[[int], Any]) -> Iterator[str]:
+    state, length = snapshot.manifest, snapshot.block.length
+    yield from _checksums(snapshot.folder, state.samples, snapshot.block, progress)
+    yield from structure(snapshot.block, progress)
+    for name, block in snapshot.splits.items():
+        content = state.splits[name]
+        found = [*_checksums(snapshot.folder, content, block, progress), *structure(block, progress)]
+        if content.subset and block.length and block.columns[()].view(np.uint64).max() >= length:
+            found.append(f"it has ids outside the store's {length:,} samples")
+        yield from (f"in the split {name!r}, {fault}" for fault in found)
+
+
+def _checksums(
+    folder: pathlib.Path, content: Content, block: Block, progress: Callable[[int], Any]
+) -> Iterator[str]:
+    groups = [("offsets", content.offsets, block.offsets), ("values", content.columns, block.columns)]
+    for what, files, arrays in groups:
+        for name, file in files.items():
+            crc32 = 0
+            for chunk in npy.chunks(arrays[name]):
+                crc32 = zlib.crc32(npy.as_bytes(chunk).data, crc32)
+                progress(chunk.nbytes)
+            if crc32 != file.crc32:
+                yield f"the {what} of {label(name)} fail their checksum ({folder / file.name})"
+
+
+def structure(block: Block, progress: Callable[[int], Any]) -> Iterator[str]:
+    """The first sample that cannot be read, if any. The gather checks all that it touches."""
+    data, start, count = Dataset([block]), 0, 1
+    while start < block.length:
+        ids = np.arange(start, min(start + count, block.length))
+        try:
+            data.take(ids)
+        except DamagedSample as error:
+            yield f"sample {error.sample} has bad offsets or references"
+            return
+        except ValueError as error:
+            yield f"samples {ids[0]} to {ids[-1]} cannot be read: {error}"
+            return
+        progress(block.nbytes * len(ids) // block.length)
+        start, count = start + count, blocks.next_count(block)

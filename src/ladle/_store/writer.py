@@ -1,0 +1,181 @@
+"""`Writer`: samples into a store, one commit at a time."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, Self
+
+from ladle._data.block import Block, block_of
+from ladle._data.collate import collate
+from ladle._data.dataset import Dataset, blocks_of
+from ladle._data.source import Source, Subset, is_subset
+from ladle._store import blocks, codec
+from ladle._store.appender import Appender
+from ladle._store.folder import Folder
+from ladle._store.manifest import Manifest
+from ladle._store.snapshot import latest
+
+# Waiting samples are Python objects, which are far larger than their columns.
+_MOST_WAITING = 2048
+
+
+def as_target(path: Any, append: bool, overwrite: bool) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"expected the path to write to, not {type(path).__name__}")
+    if not os.fspath(path):
+        raise ValueError("the path to write to is empty")
+    if append and overwrite:
+        raise ValueError("pass append=True or overwrite=True, not both")
+    return Path(path).expanduser().resolve()
+
+
+class Writer:
+    """Streams samples or whole batches to a store, in bounded memory.
+
+    Readers see nothing before `commit`, `close` or the end of a `with` block. An error closes the
+    writer and leaves the store as it was last committed. An existing store needs `append=True`
+    or `overwrite=True`. `classes` names the labels, as in `data.classes`.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        append: bool = False,
+        *,
+        overwrite: bool = False,
+        classes: Iterable[Any] | None = None,
+    ) -> None:
+        self._folder = Folder(as_target(path, append, overwrite))
+        self._samples = Appender(self._folder.path, None)
+        self._splits: dict[Any, Appender] = {}
+        self._classes: list[Any] | None = None
+        self._waiting: list[Any] = []
+        self._piece, self._failed = 1, False
+        self._progress: Callable[[int], Any] = lambda samples: None
+        with self._guard():
+            if self._folder.committed and not (append or overwrite):
+                raise FileExistsError(
+                    f"{path} exists; pass overwrite=True to replace it or append=True to add to it"
+                )
+            self._folder.tidy()
+            if self._folder.committed and append:
+                self._resume(latest(self._folder.path).manifest)
+            self._name_classes(classes)
+
+    def _resume(self, state: Manifest) -> None:
+        path = self._folder.path
+        self._samples, self._classes = Appender(path, state.samples), state.classes
+        self._splits = {name: Appender(path, own, own.subset) for name, own in state.splits.items()}
+
+    def __len__(self) -> int:
+        """How many samples the store will have at the next commit."""
+        return len(self._samples) + len(self._waiting)
+
+    def add(self, sample: Any) -> None:
+        """Add one sample. It is copied, and checked later along with its neighbours."""
+        with self._guard():
+            self._waiting.append(blocks.private_copy(sample))
+            if len(self._waiting) >= self._piece:
+                self._flush()
+
+    def add_batch(self, batch: Any) -> None:
+        """Add each sample of a batch, whose arrays may be NumPy's or a framework's."""
+        with self._guard():
+            self._flush()
+            self._samples.add(block_of(batch, len(self)))
+
+    def extend(self, data: Any) -> None:
+        """Add an iterable of samples, or a dataset with its classes and splits."""
+        with self._guard():
+            self._flush()
+            first, source = len(self), blocks.as_source(data)
+            if source is not None:
+                self._name_classes(source.classes)
+            for block in blocks_of(data, first) if source is None else _blocks(source, first):
+                self._samples.add(block)
+                self._progress(block.length)
+            if source is not None:
+                self._add_splits(source, first)
+
+    def _add_splits(self, source: Source, first: int) -> None:
+        for name, part in source.splits.items():
+            subset = is_subset(part, source)
+            split = self._splits.setdefault(name, Appender(self._folder.path, None, subset))
+            if split.subset != subset:
+                raise ValueError(
+                    f"the split {name!r} is a subset in only one of {self._folder.path} and the "
+                    "new data; rename it"
+                )
+            ids = part._ids + first if isinstance(part, Subset) and subset else None
+            for block in _blocks(part, len(split)) if ids is None else [block_of(ids)]:
+                split.add(block)
+
+    def _name_classes(self, classes: Iterable[Any] | None) -> None:
+        names = codec.decode_classes(codec.encode_classes(classes))
+        if names is None or names == self._classes:
+            return
+        if self._classes is not None or len(self):
+            raise ValueError(
+                f"{self._folder.path} has the classes {self._classes!r:.200}, but the new samples "
+                f"have {names!r:.200}; number their labels alike, or write another store"
+            )
+        self._classes = names
+
+    def _flush(self) -> None:
+        if self._waiting:
+            first = len(self._samples)
+            block = block_of(collate(self._waiting, range(first, len(self))), first)
+            self._samples.add(block)
+            self._waiting, self._piece = [], min(blocks.next_count(block), _MOST_WAITING)
+
+    def commit(self) -> None:
+        """Make all that was added durable, and visible to those who open the store from now on."""
+        with self._guard():
+            self._flush()
+            if self._samples.schema is None:
+                raise ValueError(f"there are no samples to write to {self._folder.path}")
+            splits = {name: split.sync() for name, split in self._splits.items()}
+            self._folder.commit(Manifest(self._samples.sync(), self._classes, splits))
+
+    def close(self) -> None:
+        """Commit, and let other writers in."""
+        if self._folder.held or self._failed:
+            self.commit()
+            self._folder.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self._abandon()
+
+    def _abandon(self) -> None:
+        if self._folder.held:
+            self._failed, self._waiting = True, []
+            with contextlib.suppress(OSError):  # the next writer tidies up if this one cannot
+                self._folder.tidy()
+            self._folder.release()
+
+    @contextlib.contextmanager
+    def _guard(self) -> Iterator[None]:
+        if not self._folder.held:
+            why = "was closed by an error" if self._failed else "is closed in this process"
+            raise ValueError(
+                f"the writer of {self._folder.path} {why}; "
+                "open another with append=True to carry on from the last commit"
+            )
+        try:
+            yield
+        except BaseException as error:
+            self._abandon()
+            if isinstance(error, OSError) and error.errno:
+                error.add_note(f"while writing {self._folder.path}, which keeps its last commit")
+            raise
+
+
+def _blocks(source: Source, first: int) -> Iterator[Block]:
+    return blocks.views(source) if type(source) is Dataset else blocks.pieces(source, first)
