@@ -12,6 +12,7 @@ from ladle._formats.read import read
 from ladle._loader.loader import Loader
 from ladle._order.budget import Budget
 from ladle._sampling import FeatureStore, Neighborhood
+from ladle._store import Writer, write
 from ladle.transforms._each import each
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "Ref",
     "Source",
     "Step",
+    "Writer",
     "arrays",
     "distributed",
     "each",
@@ -34,4 +36,5 @@ __all__ = [
     "read",
     "samplers",
     "transforms",
+    "write",
 ]

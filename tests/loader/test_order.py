@@ -253,3 +253,10 @@ def test_auto_shard_asks_the_job(monkeypatch):
 def test_what_cannot_work_raises_at_construction(options):
     with pytest.raises(ValueError):
         Loader(**{"source": np.arange(3)} | options)
+
+
+def test_a_trainer_that_keeps_a_stale_length_is_warned():
+    loader = Loader(np.arange(5), 3, last="roll")
+    assert len(list(loader)) == len(epoch(Loader(np.arange(5), 3, last="drop")))
+    with pytest.warns(UserWarning, match="reload_dataloaders_every_n_epochs"):
+        loader.sampler.set_epoch(1)

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import time
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -91,6 +92,7 @@ class Loader:
         self._cursor = self._start = Cursor()
         self._owner: object = None  # the pass that is running, or was left, in the cursor's epoch
         self._running = False
+        self._told: int | None = None  # what `len` last gave
         self._stats = Stats()
         self._cache: dict[str, tuple[Any, Any]] = {}
         if indexed and type(self._sampler).__module__ == Sampler.__module__:
@@ -182,7 +184,10 @@ class Loader:
                 return plan.count(len(self._source.iterable), cursor)  # type: ignore[arg-type]
             raise TypeError("a loader over an iterable without a length has none either")
         order = self._order(cursor.epoch, self._seed)
-        return self._cached("len", (order, cursor, plan.world), lambda: plan.count(order, cursor))
+        self._told = self._cached(
+            "len", (order, cursor, plan.world), lambda: plan.count(order, cursor)
+        )
+        return int(self._told)
 
     def __bool__(self) -> bool:
         return True
@@ -242,7 +247,19 @@ class Loader:
 
 class _SamplerHandle:
     def __init__(self, loader: Loader) -> None:
-        self.set_epoch = loader.set_epoch
+        self._loader = loader
+
+    def set_epoch(self, epoch: int) -> None:
+        told = self._loader._told
+        self._loader.set_epoch(epoch)
+        if told is not None and told != len(self._loader):
+            self._loader._told = None
+            warnings.warn(
+                f"epoch {epoch} has another length than the {told} steps last reported. A trainer "
+                "that kept that number will cut the epoch short or skip its validation; give "
+                "Lightning's Trainer reload_dataloaders_every_n_epochs=1",
+                stacklevel=2,
+            )
 
 
 def _check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
