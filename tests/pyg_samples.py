@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch_frame import TensorFrame, stype
 from torch_geometric import EdgeIndex, Index
-from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
 from torch_geometric.data.data import BaseData
 
 E = [[0, 1, 1, 2], [1, 0, 2, 1]]
@@ -140,6 +140,11 @@ def many(kind, count, seed=0):
     return [kind(rng) for _ in range(count)]
 
 
+def holds_sparse(graph):
+    values = [value for store in graph.stores for value in store.values()]
+    return any(torch.is_tensor(value) and value.layout != torch.strided for value in values)
+
+
 def equal(found, expected, strict=True):
     """Assert equal types, keys, dtypes, values and metadata.
 
@@ -151,7 +156,7 @@ def equal(found, expected, strict=True):
             assert found.num_graphs == len(found) == expected.num_graphs
         if strict:
             assert isinstance(found, type(expected).__bases__[-1])
-            assert type(found) is type(expected) or "adj" in str(expected)
+            assert type(found) is type(expected) or holds_sparse(expected)
         assert [store._key for store in found.stores] == [store._key for store in expected.stores]
         for mine, theirs in zip(found.stores, expected.stores, strict=True):
             assert mine._parent() is found
@@ -187,5 +192,39 @@ def equal_batches(found, expected, samples, strict=True):
     """`equal`, also for the graphs that the batches split into."""
     equal(found, expected, strict)
     # PyG cannot split its own batch of sparse tensors.
-    graphs = samples if "adj" in str(expected) else expected.to_data_list()
+    graphs = samples if holds_sparse(expected) else expected.to_data_list()
     equal(found.to_data_list(), graphs, strict)
+
+
+class Made(torch.utils.data.Dataset):
+    """A dataset that a loader cannot see into."""
+
+    def __init__(self, samples):
+        self.samples = samples
+
+    def __len__(self):
+        return len(self.samples)
+
+    def __getitem__(self, index):
+        return self.samples[index]
+
+
+class Held(InMemoryDataset):
+    def __init__(self, graphs, transform=None):
+        super().__init__(None, transform)
+        self.data, self.slices = self.collate(graphs)
+
+
+def molecule(rng):
+    """The fields of QM9."""
+    n, e = int(rng.integers(1, 6)), int(rng.integers(8))
+    return Data(
+        x=floats(rng, n, 11),
+        edge_index=ints(rng, n, 2, e),
+        edge_attr=floats(rng, e, 4),
+        y=floats(rng, 1, 19),
+        pos=floats(rng, n, 3),
+        z=ints(rng, 9, n),
+        smiles="C" * n,
+        idx=int(rng.integers(999)),
+    )

@@ -74,6 +74,16 @@ class _Part:
         return block.to_sparse(layout=self.value.layout)
 
 
+def blank_batch(kind: type, _base_cls: type) -> Any:
+    """`kind(_base_cls=...)`, for which PyG derives a metaclass, slowly, every time."""
+    return _blank_batch(kind, _base_cls).__copy__()
+
+
+@functools.lru_cache(64)
+def _blank_batch(kind: type, base: type) -> Any:
+    return kind(_base_cls=base)
+
+
 class Converter:
     """Turns graphs of NumPy arrays into PyG objects.
 
@@ -136,7 +146,7 @@ class _Plan:
         }
         unsplit = any(axes.values()) or any(map(_is_unsplit, graphs._values.values()))
         batch = LadleBatch if unsplit else pyg.data.Batch
-        self.blank = kind() if single else batch(_base_cls=kind if like is None else type(like))
+        self.blank = kind() if single else blank_batch(batch, kind if like is None else type(like))
         for key in types.values():
             self.blank[key]  # makes the store
         models = {} if like is None else {s._key: s for s in like.stores if len(s)}

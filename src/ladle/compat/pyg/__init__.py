@@ -1,0 +1,9 @@
+"""PyG's loaders and stores under their own names. docs/from-pyg.md lists the differences."""
+
+from ladle._extras import require
+
+require("torch_geometric", "pyg")
+
+from ladle.compat.pyg._loader import DataLoader  # noqa: E402
+
+__all__ = ["DataLoader"]

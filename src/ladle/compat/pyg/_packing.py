@@ -1,0 +1,102 @@
+"""Samples into columns, from which come the batches that PyG would make of them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch_geometric.data import Data
+
+from ladle._data import join, pyg
+from ladle._data.dataset import arrays
+from ladle._data.graph import Graph
+from ladle._data.record import Record
+from ladle._data.roles import EDGES, NODES, Path, check_depth, label
+from ladle._frameworks.pyg import Converter, to_tensor
+from ladle.compat.pyg._collate import Collater, exactly
+from ladle.compat.pyg._contents import Contents
+
+Take = Callable[[np.ndarray], Any]
+
+
+def pack(contents: Contents, collater: Collater) -> Take:
+    """A function from ids to a batch. An error says what keeps the samples from being packed."""
+    base, ids = contents.base, contents.ids
+    listed = isinstance(base, list | tuple)
+    get, count = (base.__getitem__, len(base)) if listed else (base.get, base.len())
+    numbers = range(count) if ids is None else ids.tolist()
+    if not numbers:
+        raise ValueError("the dataset is empty")
+    if not listed:
+        first = get(numbers[0])
+        exactly([first], collater.exclude)  # before any time is spent on the rest
+        if whole := _from_columns(base, first, collater.exclude):
+            return _graphs(whole if ids is None else arrays(whole).take(ids), first, collater)
+    return _pack([get(number) for number in numbers], collater, ())
+
+
+def _graphs(graphs: Record, like: Any, collater: Collater) -> Take:
+    take, convert = arrays(graphs).take, Converter(like, collater.follow, collater.exclude)
+    return lambda ids: convert(take(ids))
+
+
+def _pack(samples: Sequence[Any], collater: Collater, path: Path) -> Take:
+    check_depth(path)
+    first, numbers = samples[0], range(len(samples))
+    join.require_same([type(s).__name__ for s in samples], f"the type of {label(path)}", numbers)
+    if pyg.is_data(first):
+        return _graphs(exactly(samples, collater.exclude), first, collater)
+    if isinstance(first, Mapping):
+        join.require_same_keys([sample.keys() for sample in samples], path, numbers)
+        parts = {key: _pack([s[key] for s in samples], collater, (*path, key)) for key in first}
+        return lambda ids: {key: take(ids) for key, take in parts.items()}
+    if isinstance(first, list | tuple):
+        join.require_same(list(map(len, samples)), f"the length of {label(path)}", numbers)
+        columns = enumerate(zip(*samples, strict=True))
+        takes = [_pack(column, collater, (*path, place)) for place, column in columns]
+        make = getattr(first, "_make", list)
+        return lambda ids: make(take(ids) for take in takes)
+    if isinstance(first, str):
+        texts, kind = arrays(list(samples)), type(samples)
+        return lambda ids: kind(texts.take(ids))  # type: ignore[call-arg]
+    if type(first) is torch.Tensor:
+        join.require_same([s.dtype for s in samples], f"the dtype of {label(path)}", numbers)
+    column = collater(samples)
+    if type(column) is not torch.Tensor or column.requires_grad or not column.is_cpu:
+        raise ValueError(f"{label(path)} is no plain tensor on the CPU, without gradients")
+    data = arrays(column.numpy())
+    return lambda ids: to_tensor(data.take(ids))
+
+
+def _from_columns(dataset: Any, first: Any, exclude: frozenset[str]) -> Record | None:
+    """An `InMemoryDataset`'s graphs, without cutting it up, if it has only the usual fields."""
+    whole, slices, cached = dataset._data, dataset.slices, dataset._data_list
+    # Once every graph is cached, PyG serves those and no longer the columns.
+    if type(whole) is not Data or not slices or (cached and all(g is not None for g in cached)):
+        return None
+    fields = {name: whole._store[name] for name in slices if name in whole._store}
+    tensors = {name: value for name, value in fields.items() if type(value) is torch.Tensor}
+    for name in fields.keys() - exclude:
+        text = isinstance(first[name], str) and set(map(type, fields[name])) == {str}
+        if not text and (name not in tensors or "batch" in name):
+            return None
+    sizes = {name: slices[name].diff().numpy() for name in tensors}
+    counting = next((name for name in fields if name in pyg.NODE_NAMES), None)
+    nodes = getattr(whole._store, "_num_nodes", sizes.get(counting))
+    if nodes is None:
+        return None
+    joiner = join.Joiner(range(dataset.len()))
+    stores = pyg.Stores(joiner, (), joiner.ids, exact=True)
+    joiner.ptrs |= {NODES: stores.ptr(nodes), EDGES: stores.ptr(sizes.get("edge_index", 0))}
+    for name, value in fields.items():
+        if name in exclude:
+            continue
+        if name not in tensors:
+            stores.field((name,), name, value)
+            continue
+        array, shifted = value.numpy(), pyg.is_shifted(name)
+        axis = array.ndim - 1 if shifted else 0
+        if array.shape[axis] != sizes[name].sum():
+            return None
+        stores.add((name,), name, array, axis, sizes[name], (NODES,) if shifted else ())
+    return joiner.finish(Graph, [NODES], [EDGES])

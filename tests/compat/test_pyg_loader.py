@@ -1,0 +1,179 @@
+"""The drop-in `DataLoader`'s datasets, order and options, against PyG's."""
+
+import pickle
+import random
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import torch_geometric.loader
+from pyg_samples import Held, Made, counted, equal, hetero, indexed, many, molecule, pair, plain
+from torch.utils import data as torch_data
+from torch_geometric.datasets import TUDataset
+from torch_geometric.transforms import RandomJitter
+
+import ladle
+from ladle.compat.pyg import DataLoader
+
+LOADERS = DataLoader, torch_geometric.loader.DataLoader
+
+
+def agree(dataset, packed=True, options=dict):
+    """Both loaders give the same epochs, one of them left early, and leave the same draws."""
+    runs = []
+    for kind in LOADERS:
+        torch.manual_seed(3)
+        loader = kind(dataset, **{"batch_size": 4, "shuffle": True} | options())
+        if kind is DataLoader:
+            assert loader.packed == packed, loader.explain()
+        runs.append([len(loader), list(loader), next(iter(loader)), list(loader), torch.rand(1)])
+    equal(*runs)
+
+
+def sampled(sampler):
+    return {"sampler": sampler, "shuffle": False}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        dict,
+        lambda: {"shuffle": False, "drop_last": True},
+        lambda: {"generator": torch.Generator().manual_seed(5)},
+        lambda: {"num_workers": 2, "prefetch_factor": 1, "timeout": 60},
+        lambda: {"num_workers": 1, "persistent_workers": True},
+        lambda: sampled(torch_data.WeightedRandomSampler(range(10), 13)),
+        lambda: sampled(torch_data.SubsetRandomSampler(torch.tensor([7, 1, -1, 4, 2]))),
+        lambda: sampled(torch_data.DistributedSampler(range(10), 3, 1)),
+        lambda: {"batch_size": 1, "shuffle": False, "batch_sampler": [[3], (9, 9, 0), range(4)]},
+    ],
+)
+def test_order_follows_torch(options):
+    agree(many(molecule, 10), options=options)
+
+
+def test_an_index_out_of_range_raises():
+    with pytest.raises(IndexError):
+        list(DataLoader(many(molecule, 3), sampler=[3]))
+
+
+def test_bad_arguments_raise_as_in_torch():
+    with pytest.raises(TypeError, match="shufle"):
+        DataLoader([], shufle=True)
+    with pytest.raises(TypeError, match=r"ladle\.Loader"):
+        DataLoader(ladle.pack(many(molecule, 2)))
+    assert list(DataLoader([])) == []
+
+
+@pytest.mark.parametrize("kind", [molecule, counted, plain, pair, hetero, indexed])
+def test_in_memory_datasets_and_their_slices(kind):
+    def held():
+        return Held(many(kind, 12))
+
+    options = {"follow_batch": ["x", "smiles"], "exclude_keys": ["z"]}
+    agree(held(), options=lambda: options)
+    agree(held()[2:11][[8, 0, 0, 3, -2]])
+    agree(held().shuffle()[:7])
+    agree(torch_data.random_split(held()[::-1], [9, 3])[0])
+    agree(Held(many(kind, 1)))
+
+
+def test_an_in_memory_dataset_is_not_cut_up():
+    dataset = Held(many(molecule, 12))
+    assert DataLoader(dataset).packed
+    assert sum(graph is not None for graph in dataset._data_list) == 1
+
+
+def test_a_transform_runs_at_each_access():
+    dataset = Held(many(molecule, 40), RandomJitter(0.1))
+    agree(dataset, False, lambda: {"batch_size": 17})
+    agree(dataset[:20], False, lambda: {"batch_size": 17, "num_workers": 2})
+    assert "has a transform" in DataLoader(dataset).explain()
+
+
+def test_datasets_with_their_own_access_go_sample_by_sample():
+    class Noisy(Held):
+        def get(self, idx):
+            return RandomJitter(0.1)(super().get(idx))
+
+    class Stream(torch_data.IterableDataset):
+        def __iter__(self):
+            return iter(graphs)
+
+    graphs = many(molecule, 9)
+    agree(Noisy(graphs), False)
+    agree(torch_data.Subset(Made(graphs), [1, 5, 2]), False)
+    agree(Held(graphs) + Held(graphs), False)
+    equal(*(list(kind(Stream(), 4)) for kind in LOADERS))
+
+
+def test_a_collate_fn_that_is_set_later_is_used():
+    loader = DataLoader(many(molecule, 3), 2)
+    assert loader.packed
+    loader.collate_fn = len
+    assert list(loader) == [2, 1]
+
+
+def relabel(graphs):
+    for graph in graphs:
+        graph.y = graph.y * 2
+
+
+@pytest.mark.parametrize(
+    ("wrap", "change"),
+    [
+        (list, relabel),
+        (list, lambda graphs: [graph.x.mul_(2) for graph in graphs]),
+        (list, random.Random(0).shuffle),
+        (list, lambda graphs: graphs.append(graphs[0])),
+        (list, lambda graphs: graphs.__setitem__(1, graphs[2])),
+        (Held, lambda dataset: dataset[7].x.mul_(2)),
+        (Held, lambda dataset: setattr(dataset.data, "y", dataset._data.y * 2)),
+        (Held, lambda dataset: setattr(dataset, "transform", lambda graph: graph.y)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:It is not recommended")
+def test_sweeping_changes_are_noticed(wrap, change):
+    dataset = wrap(many(molecule, 50))
+    loader, reference = (kind(dataset, 8) for kind in LOADERS)
+    list(loader)
+    change(dataset)
+    equal(list(loader), list(reference))
+
+
+def test_refresh_shows_a_change_to_one_sample():
+    graphs = many(molecule, 50)
+    loader, reference = (kind(graphs, 8) for kind in LOADERS)
+    before = list(loader)
+    relabel(graphs[1:2])
+    equal(list(loader), before)
+    loader.refresh()
+    equal(list(loader), list(reference))
+
+
+def test_a_loader_pickles():
+    loader = DataLoader(many(molecule, 5), 2, follow_batch=["x"])
+    batches = list(loader)
+    equal(list(pickle.loads(pickle.dumps(loader))), batches)
+
+
+@pytest.mark.parametrize("name", ["MUTAG", "ENZYMES", "IMDB-BINARY"])
+def test_real_datasets(real_data, tmp_path, name):
+    shutil.copytree(real_data / "tu" / name, tmp_path / name / "raw")
+    dataset = TUDataset(tmp_path, name, use_node_attr=True)
+    agree(dataset.shuffle()[:150], options=lambda: {"batch_size": 64})
+
+
+def test_lightning_shards_it_as_it_does_pygs(tmp_path):
+    pytest.importorskip("lightning")
+    script = Path(__file__).with_name("pyg_lightning.py")
+    subprocess.run([sys.executable, script], cwd=tmp_path, check=True, timeout=200)
+    ranks = [torch.load(tmp_path / f"{rank}.pt") for rank in range(2)]
+    for ours, theirs in ranks:
+        assert ours == theirs and len(ours) == 6
+        assert ours[:3] != ours[3:]
+    first_epoch = [number for ours, _ in ranks for batch in ours[:3] for number in batch]
+    assert sorted(first_epoch) == list(range(20))
