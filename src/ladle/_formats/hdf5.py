@@ -79,7 +79,7 @@ class StoredArray:
             found = array[rows].copy() if isinstance(rows, slice) else array[rows]
         else:
             try:
-                found = array[rows]
+                found = array[rows] if isinstance(rows, slice) else _one_by_one(array, rows)
             except OSError as error:
                 raise OSError(f"{self.path}: cannot read {self.name!r} ({error})") from None
         return found.astype(self.dtype, copy=False)
@@ -113,6 +113,14 @@ class StoredArray:
                 raise ValueError(f"{self.name!r} in {self.path} has changed; read the file again")
             self._opened = os.getpid(), _mapped(array)
         return self._opened[1]
+
+
+def _one_by_one(array: Any, rows: np.ndarray) -> np.ndarray:
+    """Several times quicker than a single selection, which HDF5 tests against every chunk."""
+    found = np.empty((len(rows), *array.shape[1:]), array.dtype)
+    for place, row in enumerate(rows.tolist()):
+        found[place] = array[row]
+    return found
 
 
 def _mapped(array: Any) -> Any:
