@@ -1,6 +1,6 @@
 """Images from a .rec into training batches on two threads, beside DALI, MXNet and Pillow.
 
-Name some of photos, decoded, thumbnails, warped, decoding and memory to run only those;
+Name some of photos, decoded, thumbnails, warped, camera, decoding and memory to run only those;
 `prepare` only makes the files. All resample bilinearly, without antialiasing except in Pillow,
 which has no way to turn it off. A round is an epoch. DALI makes two batches ahead of its round,
 which counts in its favour.
@@ -179,6 +179,19 @@ def decoder(way):
     return work
 
 
+def camera(draft):
+    """One thread: a 9-megapixel photo to a centre crop of 224, antialiased."""
+    from ladle import images
+
+    files = [
+        (DATA / "manifest/mindspore/data/dataset/testManifestData/train/1.JPEG").read_bytes()
+    ] * 16
+    pipeline = images.Pipeline(
+        images.Resize(256), images.CenterCrop(224), antialias=True, draft=draft
+    )
+    return lambda: len(pipeline(files))
+
+
 def memory():
     import psutil
 
@@ -208,6 +221,10 @@ def main(chosen):
         "warped": {
             "Ladle": Contender(ours, work="warped"),
             "MXNet": Contender(mxnet, "mxnet", work="warped"),
+        },
+        "camera": {
+            "Ladle, draft": Contender(camera, draft=True),
+            "Ladle": Contender(camera, draft=False),
         },
         "decoding": {
             "Ladle, the crop": Contender(decoder, way="crop"),

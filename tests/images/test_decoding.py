@@ -178,6 +178,19 @@ def test_exif_turns_images_upright(format, orientation):
     assert np.array_equal(images.decode(file, exif=False), pillow(file))
 
 
+@pytest.mark.parametrize("orientation", [1, 6])
+@pytest.mark.parametrize("size", [30, 70, 200])
+def test_drafts_are_close_to_the_full_decoding(orientation, size):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    pixels = np.asarray(Image.fromarray(scene(20, 30, noise=0)).resize((483, 320), Image.BICUBIC))
+    files = [encode(pixels, format, exif=exif) for format in ("JPEG", "PNG")]
+    steps = images.Resize(size), images.RandomCrop(size)
+    draft, full = (run(files, *steps, antialias=True, draft=draft) for draft in (True, False))
+    assert np.array_equal(draft[1], full[1])
+    assert gap(draft[0], full[0]).mean() < 3 and np.array_equal(draft, full) == (size == 200)
+
+
 def test_real_images(real_data):
     root = real_data / "images"
     photos = [path.read_bytes() for path in sorted(root.glob("imagenet_sample/*"))]

@@ -130,6 +130,13 @@ def test_usages_agree_on_class_ids(tmp_path):
             ladle.read(path, usage=usage)
 
 
+def test_a_misspelt_usage_does_not_go_unseen(tmp_path):
+    folder(tmp_path)
+    path = manifest(tmp_path / "m.json", ("cat/0.jpg", "train", "a"), ("cat/1.jpg", "trian", "a"))
+    with pytest.warns(UserWarning, match="'trian'"):
+        assert len(ladle.read(path)) == 1
+
+
 def test_several_labels_make_every_usage_ragged(tmp_path):
     folder(tmp_path)
     path = manifest(

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from images.pictures import encode, gap, run, scene, step
-from PIL import Image
+from PIL import Image, ImageEnhance
 
 import ladle
 from ladle import images
@@ -171,6 +171,33 @@ def test_brightness_and_contrast_before_normalizing_are_clamped():
     assert np.allclose(
         steep, np.clip((ramp[0, :, 0] - 127.5) * factors[:, None] + 127.5, 0, 255), atol=1e-2
     )
+
+
+@pytest.mark.parametrize(
+    "name, enhancer",
+    [
+        ("brightness", ImageEnhance.Brightness),
+        ("contrast", ImageEnhance.Contrast),
+        ("saturation", ImageEnhance.Color),
+    ],
+)
+def test_jitter_agrees_with_pillow(name, enhancer):
+    pixels, factors = PIXELS // 2 + np.uint8([100, 20, 0]), np.linspace(0.5, 1.5, 101)
+    theirs = np.array([enhancer(Image.fromarray(pixels)).enhance(factor) for factor in factors])
+    found = []
+    for image in run([pixels] * 20, images.ColorJitter(**{name: 0.4})):
+        errors = np.abs(theirs - image.astype(np.float32)).mean(axis=(1, 2, 3))
+        assert errors.min() < 0.9
+        found.append(factors[errors.argmin()])
+    assert 0.58 < min(found) < 0.8 and 1.2 < max(found) < 1.42
+
+
+def test_lighting_is_one_normal_offset_for_each_image():
+    grey = np.full((3000, 1, 2, 3), 128, np.uint8)
+    offsets = run(grey, images.RandomLighting(0.1), dtype="float32")[:, 0] - 128
+    assert np.array_equal(offsets[:, 0], offsets[:, 1]) and abs(offsets.mean()) < 0.2
+    deviations = np.sqrt(np.linalg.eigvalsh(np.cov(offsets[:, 0].T)))
+    assert np.allclose(deviations, [0.1148, 0.4794, 5.546], rtol=0.05)
 
 
 def test_normalizing():

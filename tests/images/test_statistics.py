@@ -9,14 +9,14 @@ from ladle import images
 
 
 def test_statistics_match_numpy_and_survive_saving(tmp_path):
-    pixels = np.stack([scene(10, 12, seed) for seed in range(150)])
+    pixels = np.stack([scene(10, 12, seed) for seed in range(600)])
     found = images.statistics(
         ladle.arrays({"image": pixels}), images.Pipeline(images.CenterCrop(8))
     )
     found.save(tmp_path / "stats")
     crops = pixels[:, 1:9, 2:10].transpose(0, 3, 1, 2) / 255
     for stats in found, images.Statistics.load(tmp_path / "stats"):
-        assert stats.count == 150 and np.allclose(stats.image, crops.mean(axis=0))
+        assert stats.count == 600 and np.allclose(stats.image, crops.mean(axis=0))
         assert np.allclose([stats.mean, stats.std], [crops.mean((0, 2, 3)), crops.std((0, 2, 3))])
 
 

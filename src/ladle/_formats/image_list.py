@@ -32,7 +32,8 @@ class _Entries:
 
     def add(self, path: Path, encoding: str = "utf-8-sig") -> tuple[list[str], list[int]]:
         """Take in a list; give the paths in it, and their lines."""
-        names, numbers, titles = [], [], 0
+        names: list[str] = []
+        numbers, titles = [], 0
         for number, line in lines(path, encoding):
             start = _START.match(line)
             if line.startswith("#"):

@@ -2,6 +2,7 @@
 
 import json
 import numbers
+import warnings
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -39,6 +40,12 @@ def read(
     if wanted not in (*_USAGES, "all"):
         raise ValueError(f"usage is one of {', '.join(_USAGES)} or all, not {usage!r}")
     rows = [row for path in paths for row in _rows(path, root, encoding)]
+    if wanted != "all" and (strange := sorted({row.usage for row in rows} - set(_USAGES))):
+        warnings.warn(
+            f"{paths[0]}: rows whose usage is {', '.join(map(repr, strange[:5]))} are left out, as "
+            f"it is none of {', '.join(_USAGES)}; correct them, or pass usage='all'",
+            stacklevel=2,
+        )
     # Every usage has a say in the ids and in the labels' form, so that the parts agree.
     if class_indexing is None:
         class_indexing = {

@@ -15,6 +15,8 @@ from ladle._kernels.jit import kernel, pointer
 from ladle._kernels.jpeg_blocks import OVERRUN, colour, inverse_dct
 from ladle._kernels.lanes import big_endian, find, load, store
 
+# Numba's int() keeps a narrow or unsigned type.
+_int: Any = np.int64
 _inline = kernel(_nrt=False, forceinline=True)
 
 # A table is indexed by the next bits of the scan. An entry holds the bits to consume (low byte),
@@ -43,10 +45,10 @@ def _build(codes: Any, ac: bool, known: Any, table: Any) -> bool:
     """Fill `table` from a file's code lengths and symbols, unless `known` says it holds them."""
     size = 16
     for count in codes[:16]:
-        size += np.int64(count)
+        size += _int(count)
     change = 0
     for i in range(size):
-        change |= np.int64(known[i] ^ codes[i])
+        change |= _int(known[i] ^ codes[i])
     if not change:
         return size > 16
     known[:] = 0
@@ -60,7 +62,7 @@ def _build(codes: Any, ac: bool, known: Any, table: Any) -> bool:
                 return False
             if length <= _PEEK:
                 spare = _PEEK - length
-                table[code << spare : code + 1 << spare] = _entry(np.int64(codes[at]), length, ac)
+                table[code << spare : code + 1 << spare] = _entry(_int(codes[at]), length, ac)
             code, at = code + 1, at + 1
         code *= 2
     for i in range(size):
@@ -78,7 +80,7 @@ def _build_leaps(table: Any, leaps: Any) -> None:
     for peeked in range(1 << _PEEK):
         used, advance, before = 0, 0, 64
         while used < _PEEK and advance < 63:
-            entry = np.int64(table[peeked << used & (1 << _PEEK) - 1])
+            entry = _int(table[peeked << used & (1 << _PEEK) - 1])
             size = 64 - leading_zeros(entry >> 16)
             if entry == 0 or used + (entry & 255) - size > _PEEK:
                 break
@@ -90,21 +92,21 @@ def _build_leaps(table: Any, leaps: Any) -> None:
 def _long_code(peeked: int, codes: Any, ac: bool) -> int:
     first, at = 0, 16
     for length in range(1, 17):
-        code, count = peeked >> 16 - length, np.int64(codes[length - 1])
+        code, count = peeked >> 16 - length, _int(codes[length - 1])
         if code < first + count:
-            return _entry(np.int64(codes[at + code - first]), length, ac)
+            return _entry(_int(codes[at + code - first]), length, ac)
         first, at = 2 * (first + count), at + count
     return _BAD
 
 
 @_inline
 def _top(bits: Any, count: int) -> int:
-    return np.int64(bits >> np.uint64(-count & 63))
+    return _int(bits >> np.uint64(-count & 63))
 
 
 @_inline
 def _symbol(bits: Any, table: Any, codes: Any, ac: bool) -> int:
-    entry = np.int64(table[_top(bits, _PEEK)])
+    entry = _int(table[_top(bits, _PEEK)])
     return entry if entry else _long_code(_top(bits, 16), codes, ac)
 
 
@@ -137,7 +139,7 @@ def _read_block(reader: Any, clean: Any, table: Any, codes: Any, block: Any) -> 
 def _skip_block(reader: Any, clean: Any, table: Any, codes: Any, leaps: Any) -> Any:
     k = 0
     while k < 63:
-        entry = np.int64(leaps[_top(reader[0], _PEEK)])
+        entry = _int(leaps[_top(reader[0], _PEEK)])
         if k + (entry >> 16) >= 63:
             entry = _symbol(reader[0], table, codes, True)
         reader = _consume(reader, clean, entry)[1]
@@ -161,7 +163,7 @@ def _unstuff(data: Any, at: int, clean: Any) -> Any:
         if byte == 0xFF:
             at += 1
             if data[at]:
-                return size, np.int64(data[at]), at + 1
+                return size, _int(data[at]), at + 1
         clean[size] = byte
         at, size = at + 1, size + 1
     return size, 0, at

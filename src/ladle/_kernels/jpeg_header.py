@@ -7,6 +7,9 @@ import numpy as np
 
 from ladle._kernels.jit import kernel, pointer
 
+# Numba's int() keeps a narrow or unsigned type.
+_int: Any = np.int64
+
 HEADER = np.dtype(
     [
         # Whether `jpeg.decode` takes the file: 8-bit, one Huffman scan, grey or common YCbCr.
@@ -35,7 +38,7 @@ HEADER = np.dtype(
 def _number(data: Any, at: int, size: int, little: bool) -> int:
     value = 0
     for i in range(size):
-        value = value << 8 | np.int64(data[at + (size - 1 - i if little else i)])
+        value = value << 8 | _int(data[at + (size - 1 - i if little else i)])
     return value
 
 
@@ -70,7 +73,7 @@ def _tables(data: Any, at: int, end: int, huffman: bool, header: Any) -> bool:
             header.codes[4 * kind + slot] = at
             symbols = 0
             for count in data[at : at + 16]:
-                symbols += np.int64(count)
+                symbols += _int(count)
             if symbols > 256:
                 return False
             at += 16 + symbols
@@ -83,7 +86,7 @@ def _tables(data: Any, at: int, end: int, huffman: bool, header: Any) -> bool:
 @kernel
 def _components(frame: Any, scan: Any, header: Any) -> bool:
     """Whether the frame and its first scan are plain; notes their sizes and tables."""
-    count = np.int64(frame[5]) if len(frame) > 5 else 0
+    count = _int(frame[5]) if len(frame) > 5 else 0
     if (count != 1 and count != 3) or len(frame) != 6 + 3 * count or len(scan) != 4 + 2 * count:
         return False
     if frame[0] != 8 or scan[0] != count:

@@ -7,6 +7,9 @@ from numba import types
 
 from ladle._kernels.jit import kernel
 
+# Numba's int() keeps a narrow or unsigned type.
+_int: Any = np.int64
+
 _MAGIC = 0xCED7230A
 _LENGTH = (1 << 29) - 1
 OK, CUT, NO_MAGIC, OUT_OF_ORDER = range(4)
@@ -31,7 +34,7 @@ def scan(fd: int, at: int, end: int, found: Any, heads: Any) -> Any:
         while True:
             if _pread(fd, np.intp(frame.ctypes.data), 4 * len(frame), at) < 8:
                 return i, start, CUT
-            flag, length = frame[1] >> 29, np.int64(frame[1] & _LENGTH)
+            flag, length = frame[1] >> 29, _int(frame[1] & _LENGTH)
             if frame[0] != _MAGIC:
                 return i, at, NO_MAGIC
             if flag > 3 or (flag > 1) != (pieces > 0):
@@ -69,7 +72,7 @@ def read(fd: int, offsets: Any, skips: Any, ptr: Any, out: Any) -> int:
                 for k in range(max(ptr[i] - place, 0), min(stop - place, 4)):
                     out[place + k] = _MAGIC >> 8 * k & 255
                 place += 4
-            length = np.int64(frame[1] & _LENGTH)
+            length = _int(frame[1] & _LENGTH)
             low, high = max(place, ptr[i]), min(place + length, stop)
             target = np.intp(out.ctypes.data) + low
             if low < high and _pread(fd, target, high - low, at + 8 + low - place) != high - low:

@@ -15,7 +15,7 @@ from ladle._kernels.jit import kernel, pointer
 from ladle._kernels.lanes import load, store
 
 NEAREST, BILINEAR, BICUBIC, AREA, LANCZOS = range(5)
-LINEAR, HLS = range(2)
+LINEAR, HLS, SATURATION, OFFSET, CONTRAST = range(5)
 
 _leaf = kernel(_nrt=False, fastmath={"contract", "nnan", "nsz"})
 _inline = kernel(_nrt=False, fastmath={"contract", "nnan", "nsz"}, forceinline=True)
@@ -225,6 +225,19 @@ def _shift_hls(dh: Any, dl: Any, ds: Any, row: Any) -> None:
         row[4 * x + 2] = _primary(hue + _f(4), lightness, chroma)
 
 
+@_inline
+def _grey(row: Any, at: int) -> Any:
+    return _f(0.299) * row[at] + _f(0.587) * row[at + 1] + _f(0.114) * row[at + 2]
+
+
+@_leaf
+def _brightness(row: Any, channels: int) -> float:
+    total = 0.0
+    for at in range(0, len(row), 4):
+        total += row[at] if channels == 1 else _grey(row, at)
+    return total
+
+
 @_leaf
 def _tone(tones: Any, row: Any) -> None:
     for x in range(len(row)):
@@ -233,6 +246,15 @@ def _tone(tones: Any, row: Any) -> None:
         kind, a, b, c = tones[t, 0], tones[t, 1], tones[t, 2], tones[t, 3]
         if kind == HLS:
             _shift_hls(a, b, c, row)
+        elif kind == SATURATION:
+            for x in range(len(row) // 4):
+                rest = _grey(row, 4 * x) * (_f(1) - a)
+                for k in range(3):
+                    row[4 * x + k] = _clamp(row[4 * x + k] * a + rest, 255)
+        elif kind == OFFSET:
+            for x in range(len(row) // 4):
+                for k in range(3):
+                    row[4 * x + k] = _clamp(row[4 * x + k] + (a, b, c)[k], 255)
         else:
             for x in range(len(row)):
                 row[x] = row[x] if x & 3 == 3 else _clamp(row[x] * a + b, 255)
@@ -284,18 +306,28 @@ def render(views: Any, boxes: Any, each: Any, shared: Any, out: Any) -> None:
             starts[x] = channels * _taps(
                 u + to[0, 0] * x, wide, mode, scale_x, antialias, across[x]
             )
-        for y in range(height):
-            row_u, row_v = u + to[0, 1] * (y + 0.5), v + to[1, 1] * (y + 0.5)
-            if _upright(to):
-                top = _taps(row_v, tall, mode, scale_y, antialias, down)
-                _blend_rows(pixels[top * stride :], stride, down, line[:-4])
-                _blend_columns(line, starts, across, channels, row)
-            else:
-                image = pixels, wide, tall, stride, channels
-                _warp(image, to, row_u, row_v, mode, antialias, across[0], down, row)
-            for k in range(len(fills)):
-                _fill(maps[i, k + 1], y + 0.5, fills[k], row)
-            _tone(tones[i], row)
-            if len(mean):
-                _subtract(mean[height - 1 - y if mirrors[i, 1] else y], mirrors[i, 0], row)
-            _write(row, gains[i], biases[i], y, planar, out[i])
+        # Contrast turns on the mean brightness up to that point, which takes a pass of its own.
+        for t in range(tones.shape[1] + 1):
+            last, total = t == tones.shape[1], 0.0
+            if not last and tones[i, t, 0] != CONTRAST:
+                continue
+            for y in range(height):
+                row_u, row_v = u + to[0, 1] * (y + 0.5), v + to[1, 1] * (y + 0.5)
+                if _upright(to):
+                    top = _taps(row_v, tall, mode, scale_y, antialias, down)
+                    _blend_rows(pixels[top * stride :], stride, down, line[:-4])
+                    _blend_columns(line, starts, across, channels, row)
+                else:
+                    image = pixels, wide, tall, stride, channels
+                    _warp(image, to, row_u, row_v, mode, antialias, across[0], down, row)
+                for k in range(len(fills)):
+                    _fill(maps[i, k + 1], y + 0.5, fills[k], row)
+                _tone(tones[i, :t], row)
+                if not last:
+                    total += _brightness(row, channels)
+                    continue
+                if len(mean):
+                    _subtract(mean[height - 1 - y if mirrors[i, 1] else y], mirrors[i, 0], row)
+                _write(row, gains[i], biases[i], y, planar, out[i])
+            if not last:
+                tones[i, t, 2] = (1 - tones[i, t, 1]) * total / (width * height)

@@ -1,7 +1,14 @@
 """Decoding and augmenting images, a batch at a time."""
 
 from ladle._formats.recordio.writer import write_rec
-from ladle.images._colour import Normalize, RandomBrightness, RandomContrast, RandomHLS
+from ladle.images._colour import (
+    ColorJitter,
+    Normalize,
+    RandomBrightness,
+    RandomContrast,
+    RandomHLS,
+    RandomLighting,
+)
 from ladle.images._geometry import (
     CenterCrop,
     Pad,
@@ -17,6 +24,7 @@ from ladle.images._statistics import Statistics, statistics
 
 __all__ = [
     "CenterCrop",
+    "ColorJitter",
     "Normalize",
     "Pad",
     "Pipeline",
@@ -26,6 +34,7 @@ __all__ = [
     "RandomCrop",
     "RandomFlip",
     "RandomHLS",
+    "RandomLighting",
     "RandomResizedCrop",
     "Resize",
     "Statistics",

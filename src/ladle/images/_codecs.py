@@ -56,12 +56,14 @@ def measure(data: bytes, strict: bool) -> tuple[int, int, int | None]:
         return image.width, image.height, _kernels.jpeg_header.orientation(exif)
 
 
-def decode(data: bytes, channels: int, strict: bool) -> np.ndarray:
-    """Pixels as stored, of shape (height, width, channels)."""
+def decode(data: bytes, channels: int, strict: bool, least: list[int]) -> np.ndarray:
+    """Pixels as stored, channels last. A JPEG may shrink in eighths to `least` (width, height)."""
     with _reading(data) as kind:
         if kind == "JPEG":
             space = "gray" if channels == 1 else "rgb"
-            pixels = require("simplejpeg", "images").decode_jpeg(data, space, strict=strict)
+            pixels = require("simplejpeg", "images").decode_jpeg(
+                data, space, min_width=least[0], min_height=least[1], strict=strict
+            )
         else:
             if strict and kind == "PNG":
                 _open(data, kind).verify()  # decoding skips the checksums

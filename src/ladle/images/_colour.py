@@ -8,6 +8,11 @@ from numpy.typing import ArrayLike
 from ladle import _kernels
 from ladle.images._plan import Draw, Operation, Plan, between, check
 
+# Eigenvectors of ImageNet's RGB values, as columns, times their eigenvalues on a scale of 0..255.
+_COMPONENTS = np.array(
+    [[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]]
+) * [55.46, 4.794, 1.148]
+
 
 @dataclass(frozen=True)
 class RandomHLS(Operation):
@@ -19,7 +24,7 @@ class RandomHLS(Operation):
     hue: float = 0
     lightness: float = 0
     saturation: float = 0
-    _kind = "hls"
+    _kind = "colour"
 
     def __post_init__(self) -> None:
         for name, limit in ("hue", 180), ("lightness", 255), ("saturation", 255):
@@ -32,6 +37,49 @@ class RandomHLS(Operation):
             plan.tone(_kernels.render.LINEAR, 1, shifts[1], 0)
         else:
             plan.tone(_kernels.render.HLS, *shifts)
+
+
+@dataclass(frozen=True)
+class ColorJitter(Operation):
+    """Scale the distance from black, from the image's mean grey, and from each pixel's own grey.
+
+    A limit v draws a factor from 1 - v to 1 + v. The three run in a random order.
+    """
+
+    brightness: float = 0
+    contrast: float = 0
+    saturation: float = 0
+    _kind = "colour"
+
+    def __post_init__(self) -> None:
+        for name, limit in vars(self).items():
+            check(name, limit, 0, 1)
+
+    def _plan(self, plan: Plan, draw: Draw) -> None:
+        render, uniform = _kernels.render, draw(6)
+        kinds = np.array([render.LINEAR, render.CONTRAST, render.SATURATION])
+        limits = np.array([self.brightness, self.contrast, self.saturation * (plan.channels > 1)])
+        used = np.flatnonzero(limits)
+        for which, share in zip(used[uniform[used].argsort(axis=0)], uniform[3:], strict=False):
+            plan.tone(kinds[which], 1 + limits[which] * (2 * share - 1), 0, 0)
+
+
+@dataclass(frozen=True)
+class RandomLighting(Operation):
+    """Add normal noise of deviation `std` along the principal components of ImageNet's colours."""
+
+    std: float = 0.1
+    _kind = "colour"
+
+    def __post_init__(self) -> None:
+        check("std", self.std, 0)
+
+    def _plan(self, plan: Plan, draw: Draw) -> None:
+        uniform = draw(6)
+        normal = np.sqrt(-2 * np.log1p(-uniform[:3])) * np.cos(2 * np.pi * uniform[3:])
+        # Not a matrix product, whose rounding could depend on the size of the batch.
+        offsets = (_COMPONENTS[..., None] * normal).sum(axis=1) * self.std
+        plan.tone(_kernels.render.OFFSET, *offsets)
 
 
 @dataclass(frozen=True)

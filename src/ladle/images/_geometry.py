@@ -43,8 +43,8 @@ class Resize(Operation):
 
     def _plan(self, plan: Plan, draw: Draw) -> None:
         sides = np.stack([plan.height, plan.width])
-        if np.ndim(self.size):
-            sides[:] = np.reshape(self.size, (2, 1))
+        if self.size is not None and np.ndim(self.size):
+            sides[:] = np.array(self.size)[:, None]
         elif self.size is not None:
             sides = sides * self.size // sides.min(axis=0)
         if self.max_side is not None:

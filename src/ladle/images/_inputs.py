@@ -11,6 +11,7 @@ import numpy as np
 
 from ladle import _kernels
 from ladle._data import foreign
+from ladle._formats.image_kinds import kind_of
 from ladle.images import _codecs
 
 # Images are decoded about this many bytes at a time, to be resampled while still in the cache.
@@ -44,7 +45,7 @@ class Encoded:
     def __init__(self, files: Any, decoding: Decoding) -> None:
         self._files, self._decoding, self.channels = files, decoding, decoding.channels or 3
         self._lengths = np.fromiter(map(len, files), np.int64, len(files))
-        pointers = (ctypes.c_char_p * len(files))(*files)
+        pointers: Any = (ctypes.c_char_p * len(files))(*files)
         self._addresses = np.frombuffer(pointers, np.uintp).astype(np.int64)
         self._headers = headers = np.zeros(len(files), _kernels.jpeg_header.HEADER)
         _kernels.jpeg_header.parse(self._addresses, self._lengths, headers)
@@ -63,12 +64,23 @@ class Encoded:
         self.sizes[turns > 4] = self.sizes[turns > 4, ::-1]
         headers["plain"] &= (turns == 1) & (self.channels < 4)
         self._areas = self.sizes[:, 0] * self.sizes[:, 1]
-        for i in np.flatnonzero(self._areas > decoding.max_pixels):
+        for i in np.flatnonzero(self._areas > decoding.max_pixels).tolist():
             with _naming(i, len(files)):
                 raise ValueError(
                     f"the image has {self.sizes[i, 0]} x {self.sizes[i, 1]} pixels, over the limit "
                     f"of {decoding.max_pixels:,}; shrink it, or raise max_pixels="
                 )
+
+    def shrink(self, most: np.ndarray) -> np.ndarray:
+        """Have JPEGs decoded 4 or 8 times smaller, where `most` allows; give each one's factor.
+
+        Halving gains nothing over decoding the crop alone.
+        """
+        jpeg = np.array([kind_of(file) == "JPEG" for file in self._files])
+        factors = np.select([jpeg & (most >= 8), jpeg & (most >= 4)], [8, 4], 1)
+        self.sizes = -(-self.sizes // factors[:, None])
+        self._headers["plain"] &= factors == 1
+        return factors
 
     def groups(self, boxes: np.ndarray) -> Groups:
         plain, strides = self._headers["plain"], boxes[:, 2] * self.channels
@@ -94,7 +106,8 @@ class Encoded:
             if i in self._raw:
                 pixels = _codecs.with_channels(self._raw[i], self.channels)
             else:
-                pixels = _codecs.decode(self._files[i], self.channels, self._decoding.strict)
+                size = self.sizes[i, :: -1 if self._turns[i] > 4 else 1].tolist()
+                pixels = _codecs.decode(self._files[i], self.channels, self._decoding.strict, size)
             pixels = _codecs.upright(pixels, self._turns[i])
             if pixels.shape[1::-1] != tuple(self.sizes[i]):
                 raise ValueError("the image is damaged: its pixels and its header differ in size")

@@ -11,7 +11,7 @@ from ladle import _kernels
 from ladle._data import tree
 from ladle._data.step import Step, draws, key_of
 from ladle.images._colour import Normalize
-from ladle.images._inputs import Decoding, open_images
+from ladle.images._inputs import Decoding, Encoded, open_images
 from ladle.images._memory import Recycler
 from ladle.images._plan import Draw, Operation, Plan, check
 
@@ -20,10 +20,10 @@ MAX_PIXELS = 80_000_000
 _INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "area", "lanczos", "auto", "random")
 # The kinds of step that cannot follow each kind, since the fused pass would give other pixels.
 _NOT_AFTER = {
-    "hls": {"fill"},
+    "colour": {"fill"},
     "tone": {"fill"},
-    "normalize": {"fill", "hls", "normalize"},
-    "mean image": {"fill", "hls", "normalize", "move"},
+    "normalize": {"fill", "colour", "normalize"},
+    "mean image": {"fill", "colour", "normalize", "move"},
 }
 
 
@@ -34,6 +34,7 @@ class Pipeline:
     The result is uint8, or float32 if a step is `Normalize` or `dtype` says so. `channels` is by
     default 3 for encoded images, while arrays keep theirs. Draws come from `step.seeds` and `seed`.
 
+    `draft` lets a JPEG that shrinks fourfold or more be decoded at a reduced size.
     `exif` turns images upright. `strict=False` lets through damage that a decoder can work round.
     An image of more than `max_pixels` is refused before it is decoded.
     """
@@ -43,6 +44,7 @@ class Pipeline:
         *steps: Operation,
         interpolation: str = "bilinear",
         antialias: bool = False,
+        draft: bool = False,
         channels: int | None = None,
         layout: str = "NCHW",
         dtype: DTypeLike | None = None,
@@ -65,6 +67,7 @@ class Pipeline:
         check("max_pixels", max_pixels, 1)
         self._steps, self._field, self._seed = steps, field, seed
         self._interpolation, self._antialias = interpolation, bool(antialias)
+        self._draft = draft
         self._planar, self._memory = layout == "NCHW", Recycler()
         self._decoding = Decoding(channels and int(channels), exif, strict, max_pixels)
 
@@ -122,6 +125,8 @@ class Pipeline:
             return out
 
         modes = self._modes(plan, self._drawer(seeds, "interpolation"))
+        if self._draft and isinstance(source, Encoded):
+            plan.maps[:, 0, :2] /= source.shrink(plan.scales().min(axis=1))[:, None, None]
         bias = plan.bias + 0.5 if self._dtype == np.uint8 else plan.bias
         gain, bias = plan.gain.astype(np.float32), bias.astype(np.float32)
         each = plan.maps, modes, plan.tones, plan.mirrors, gain, bias
@@ -161,7 +166,7 @@ class Pipeline:
             return (draw(1)[0] * 5).astype(np.int64)
         if self._interpolation != "auto":
             return np.full(len(plan.maps), _INTERPOLATIONS.index(self._interpolation))
-        scales = np.hypot(plan.maps[:, 0, :2, 0], plan.maps[:, 0, :2, 1]).round(9)
+        scales = plan.scales()
         grows, shrinks = (scales < 1).all(axis=1), (scales > 1).all(axis=1)
         return np.select([grows, shrinks], [render.BICUBIC, render.AREA], render.BILINEAR)
 

@@ -60,6 +60,10 @@ class Plan:
         added = np.stack(np.broadcast_arrays(*row), axis=1)[:, None]
         self.tones = np.concatenate([self.tones, added], axis=1, dtype=np.float32)
 
+    def scales(self) -> np.ndarray:
+        """How many of each image's pixels one of the canvas spans, across and down."""
+        return np.hypot(self.maps[:, 0, :2, 0], self.maps[:, 0, :2, 1]).round(9)
+
     def per_channel(self, values: Any, name: str) -> np.ndarray:
         if np.size(values) not in (1, self.channels):
             raise ValueError(
@@ -73,7 +77,7 @@ class Operation(ABC):
     """A step of a pipeline."""
 
     _kind: ClassVar[str]
-    """What it does, which settles where it may stand: move, flip, fill, hls, tone or normalize."""
+    """What it does, which settles its place: move, flip, fill, colour, tone or normalize."""
 
     @abstractmethod
     def _plan(self, plan: Plan, draw: Draw) -> None: ...
@@ -84,7 +88,7 @@ def check(name: str, value: Any, low: float, high: float = math.inf, whole: bool
         value, numbers.Integral if whole else numbers.Real
     ):
         raise TypeError(f"{name} must be a {'whole ' * whole}number, not {value!r}")
-    if not (low <= value <= high and math.isfinite(value)):
+    if not (low <= float(value) <= high and math.isfinite(value)):
         span = f"at least {low}" if high == math.inf else f"within {low}..{high}"
         raise ValueError(f"{name} must be {span}, not {value!r}")
 

@@ -1,22 +1,24 @@
 """A dataset's mean, deviation and mean image."""
 
+import functools
 import os
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from ladle._data.source import Source
 from ladle._data.step import Step
 from ladle._formats.atomic import replacing
+from ladle._formats.progress import progress
 from ladle.images._colour import Normalize
 from ladle.images._pipeline import Pipeline
 
 _VERSION = 1
-_BATCH = 64
+_BATCH_SAMPLES, _BATCH_VALUES = 256, 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +56,17 @@ class Statistics:
         raise ValueError(f"{path} has version {version} of its format; upgrade Ladle to read it")
 
 
-class _Sums:
-    def __init__(self) -> None:
-        self.pixels, self.first, self.second = 0, np.zeros(1), np.zeros(1)
-        self.image: np.ndarray | None = None
-        self.one_size = True
+class _Sums(NamedTuple):
+    pixels: int
+    values: np.ndarray
+    squares: np.ndarray
+    image: np.ndarray | None
 
-    def add(self, pixels: int, image: np.ndarray, squares: np.ndarray) -> None:
-        self.pixels += pixels
-        self.first, self.second = self.first + image.sum(axis=(1, 2)), self.second + squares
-        self.one_size &= self.image is None or self.image.shape == image.shape
-        self.image = self.image + image if self.one_size and self.image is not None else image
+    def merge(self, other: "_Sums") -> "_Sums":
+        a, b = self.image, other.image
+        image = None if a is None or b is None or a.shape != b.shape else a + b
+        values, squares = self.values + other.values, self.squares + other.squares
+        return _Sums(self.pixels + other.pixels, values, squares, image)
 
 
 def statistics(data: Source, pipeline: Pipeline | None = None) -> Statistics:
@@ -75,29 +77,30 @@ def statistics(data: Source, pipeline: Pipeline | None = None) -> Statistics:
     if not len(data):
         raise ValueError("the dataset is empty, so it has no statistics")
 
-    def measure(ids: np.ndarray) -> list[tuple[int, np.ndarray, np.ndarray]]:
+    def measure(ids: np.ndarray) -> _Sums:
         try:
             images = pipeline._render(pipeline._images(data.take(ids)), Step(ids, ids))
         except ValueError as error:
             if len(ids) == 1:
-                raise ValueError(
-                    f"{data._describe(ids[0]) or f'sample {ids[0]}'}: {error}"
-                ) from None
+                where = data._describe(int(ids[0])) or f"sample {ids[0]}"
+                raise ValueError(f"{where}: {error}") from None
             # Alone, images may differ in size, and one that fails can be named.
-            return [part for one in ids[:, None] for part in measure(one)]
+            return functools.reduce(_Sums.merge, map(measure, ids[:, None]))
         images = images if pipeline._planar else np.moveaxis(images, 3, 1)
+        image = images.sum(axis=0, dtype=np.float64)
         squares = np.einsum("nchw,nchw->c", images, images, dtype=np.float64)
-        return [(images[:, 0].size, images.sum(axis=0, dtype=np.float64), squares)]
+        return _Sums(images[:, 0].size, image.sum(axis=(1, 2)), squares, image)
 
-    sums, workers = _Sums(), min(os.cpu_count() or 1, 8) if data._threadsafe else 1
-    with ThreadPoolExecutor(workers) as pool:
-        for start in range(0, len(data), _BATCH * workers):
-            ids = np.arange(start, min(start + _BATCH * workers, len(data)))
-            parts: Any = pool.map(measure, np.split(ids, range(_BATCH, len(ids), _BATCH)))
-            for found in parts:
-                for part in found:
-                    sums.add(*part)
-    mean = sums.first / sums.pixels
-    std = np.sqrt(np.maximum(sums.second / sums.pixels - mean**2, 0))
-    image = sums.image / (255 * len(data)) if sums.one_size and sums.image is not None else None
+    sums = measure(np.arange(1))
+    size = min(max(_BATCH_VALUES // (sums.pixels * len(sums.values)), 1), _BATCH_SAMPLES)
+    workers = min(os.cpu_count() or 1, 8) if data._threadsafe else 1
+    with ThreadPoolExecutor(workers) as pool, progress("Measuring images", len(data)) as show:
+        for start in range(1, len(data), size * workers):
+            ids = np.arange(start, min(start + size * workers, len(data)))
+            parts = pool.map(measure, np.split(ids, range(size, len(ids), size)))
+            sums = functools.reduce(_Sums.merge, parts, sums)
+            show(start)
+    mean = sums.values / sums.pixels
+    std = np.sqrt(np.maximum(sums.squares / sums.pixels - mean**2, 0))
+    image = None if sums.image is None else sums.image / (255 * len(data))
     return Statistics(len(data), mean / 255, std / 255, image)

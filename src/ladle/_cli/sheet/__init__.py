@@ -82,7 +82,7 @@ def _fitted(pixels: np.ndarray, size: int) -> tuple[Any, str]:
 
 def _label(sample: Any, classes: list[Any] | None) -> str:
     fields = sample if isinstance(sample, dict) else sample.as_dict()
-    label = fields.get("label", fields.get("y"))
+    label: Any = fields.get("label", fields.get("y"))
     values = np.ravel(label.values if isinstance(label, Ragged) else label)
     if label is None or (isinstance(sample, Record) and 1 < len(values) == sample.num_nodes):
         return ""

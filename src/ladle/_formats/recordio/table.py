@@ -41,7 +41,8 @@ def load(
     file: RecordFile, header: bool | None, index: Path | None, notes: list[str]
 ) -> tuple[Table, bool, bool]:
     """The samples, whether they have headers, and whether they are images."""
-    parts, count, images = [], 0, False
+    parts: list[Table] = []
+    count, images = 0, False
     for scanned in file.scan():
         if not parts:
             header, images = _sniff(file, scanned, header, notes)
