@@ -218,6 +218,13 @@ def test_compressed_files(tmp_path, suffix, codec):
         ladle.read(path)
 
 
+def test_a_folder_of_one_table_and_a_file_of_prose(tmp_path):
+    save(tmp_path, CLEAN)
+    np.testing.assert_array_equal(whole(ladle.read(tmp_path, label="y"))["x"], X)
+    with pytest.raises(ValueError, match="cannot tell the format"):
+        ladle.read(save(tmp_path, "These files hold 3 rows.\n\nCite us, please.\n", "README"))
+
+
 def test_several_files_agree_on_columns_and_classes(tmp_path):
     first = save(tmp_path, "a,b,y\n1,2,dog\n", "1.csv")
     data = ladle.read([first, save(tmp_path, "Y;B;A\ncat;4;3\n")], label="y")

@@ -71,8 +71,7 @@ def test_the_kernel_gives_what_python_gives(tmp_path_factory, first, second, del
     path = tmp_path_factory.getbasetemp() / "kernel.csv"
     path.write_text(f"1{delimiter}2\n" * 3)
     wanted = {"a": Columns([0], np.dtype(dtype)), "b": Columns([1], np.dtype(np.float64))}
-    with mock.patch.object(quick, "WORTH_COMPILING", 0):
-        found = quick.by_kernel(first + delimiter + second, Table(path).layout, wanted)
+    found = quick.by_kernel(first + delimiter + second, Table(path).layout, wanted)
     if found:
         expected = (int if dtype is np.int64 else float)(first), float(second)
         np.testing.assert_equal((found["a"].item(), found["b"].item()), expected)

@@ -155,6 +155,7 @@ def test_several_files_are_one_graph(tmp_path):
         ("who,whom\na,b\nb,c\n", {}, "line 1: .*header=True or header=False"),
         ("a\tr\tb\nb\tr\tc\n", {}, "line 1: .*source= and target="),
         ("1,2\n#REF!,3\n4,5\n", {}, "line 2: .*'#REF!' is not a number"),
+        ("from,to,w\na,\n", {}, "line 2: expected 3 values"),
         ("1\n2\n", {}, "line 1: an edge needs two ids"),
     ],
 )

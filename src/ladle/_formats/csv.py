@@ -1,6 +1,7 @@
 """Tables of numbers: CSV, TSV and the like."""
 
 import inspect
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,13 @@ from numpy.typing import DTypeLike
 from ladle._data.dataset import arrays
 from ladle._data.source import Source
 from ladle._formats import casting, files
-from ladle._formats.delimited import Columns, Table, glance, targets, text
+from ladle._formats.delimited import Columns, Table, cells, glance, targets, text
 from ladle._formats.delimited.joining import joined
 from ladle._formats.delimited.targets import Chosen
+from ladle._formats.edges import find as edge_lists
 from ladle._formats.format import Format, Match
+
+_SUFFIXES = (".csv", ".tsv", ".tab")
 
 
 class _Job:
@@ -40,7 +44,7 @@ class _Job:
         named = [name for chosen in (label, columns, ignore) for name in _names(chosen)]
         shared: dict[str, Any] = {"decimal": decimal, "encoding": encoding, "names": named}
         self.tables = [
-            Table(path, delimiter=delimiter, header=header, skip_rows=skip_rows, **shared)
+            Table(_file(path), delimiter=delimiter, header=header, skip_rows=skip_rows, **shared)
             for path in paths
         ]
         self.label_tables = self.tables
@@ -177,17 +181,25 @@ def _shape(shape: Any, width: int, table: Table) -> tuple[int, ...]:
         ) from None
 
 
+def _file(path: Path) -> Path:
+    """The file itself, or the table that a folder holds and nothing else."""
+    found = list(itertools.islice(path.glob("[!.]*"), 2)) if path.is_dir() else []
+    return found[0] if len(found) == 1 and files.suffix(found[0]) in _SUFFIXES else path
+
+
 def _match(path: Path) -> Match:
-    if not path.is_file():
-        return Match.NO
-    if files.suffix(path) in (".csv", ".tsv", ".tab"):
+    if path.is_dir():
+        file = _file(path)
+        return Match.POSSIBLE if file.is_file() and not edge_lists.match(file) else Match.NO
+    if files.suffix(path) in _SUFFIXES:
         return Match.LIKELY
     table = glance(path)
     if table is None:
         # Let the reader say what is wrong with a file of such a name.
         return Match.POSSIBLE if files.suffix(path) in (".txt", ".data", ".dat") else Match.NO
-    numeric = table.layout.numeric
-    return Match.POSSIBLE if table.layout.sample and 2 * sum(numeric) >= len(numeric) else Match.NO
+    seen = [cell for _, row in table.layout.sample[:20] for cell in row[:20] if cell]
+    numbers = len(seen) - sum(map(cells.is_text, seen))
+    return Match.POSSIBLE if seen and 2 * numbers >= len(seen) else Match.NO
 
 
 # `ladle.read` checks options against this signature.

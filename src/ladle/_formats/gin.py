@@ -4,6 +4,7 @@ The first line counts the graphs. Each graph is a line `nodes label`, then for e
 `tag degree neighbours... attributes...`, with neighbours numbered from 0 within the graph.
 """
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,11 @@ from numpy.typing import DTypeLike
 from ladle._data.source import Source
 from ladle._formats import casting, files, labelled_graphs
 from ladle._formats.delimited import cells, text
+from ladle._formats.delimited.joining import joined
 from ladle._formats.format import Format, Match
 from ladle._formats.labelled_graphs import Graphs, offsets
+
+_CHUNK = 1 << 18
 
 
 class _Lines:
@@ -21,21 +25,22 @@ class _Lines:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        values, counts, numbers = [np.empty(0)], [], []
-        for block in text.blocks(path):
-            found = [(number, line.split()) for number, line in text.lines(block)]
-            lengths = [len(words) for _, words in found]
-            try:
-                flat = [word for _, words in found for word in words]
-                values.append(cells.numbers(flat, np.dtype(np.float64)))
-            except cells.BadCell as bad:
-                number, _ = found[np.searchsorted(np.cumsum(lengths), bad.index, "right")]
-                message = f"{text.shown(flat[bad.index])} is not a number; a GIN file holds "
-                raise text.error(path, number, message + "only numbers and spaces") from None
-            counts += lengths
-            numbers += [number for number, _ in found]
-        self.values, self.counts = np.concatenate(values), np.array(counts, np.int64)
-        self.starts, self.numbers = offsets(self.counts), numbers
+        blocks = itertools.chain([text.Block(1, "")], text.blocks(path))
+        self.values, self.counts, self.numbers = joined(map(self._parse, blocks)).values()
+        self.starts = offsets(self.counts)
+
+    def _parse(self, block: text.Block) -> dict[str, np.ndarray]:
+        found = [(number, line.split()) for number, line in text.lines(block)]
+        numbers = np.array([number for number, _ in found], np.int64)
+        counts = np.array([len(words) for _, words in found], np.int64)
+        flat = [word for _, words in found for word in words]
+        try:
+            values = cells.numbers(flat, np.dtype(np.float64))
+        except cells.BadCell as bad:
+            number = numbers[counts.cumsum().searchsorted(bad.index, "right")]
+            message = f"{text.shown(flat[bad.index])} is not a number; a GIN file holds only "
+            raise text.error(self.path, number, message + "numbers and spaces") from None
+        return {"values": values, "counts": counts, "numbers": numbers}
 
     def error(self, line: int, message: str) -> ValueError:
         return text.error(self.path, self.numbers[line], message)
@@ -112,14 +117,6 @@ def _graphs(lines: _Lines, dtype: np.dtype) -> Graphs:
     width = int(np.bincount(extra).argmax()) if len(rows) else 0
     lines.refuse(extra != width, rows, f"{message} (other nodes have {width} attributes)")
 
-    source = np.repeat(np.arange(len(rows)), degrees)
-    at = np.arange(len(source)) + (starts + 2 - offsets(degrees)[:-1])[source]
-    target = lines.integers(at, "a neighbour")
-    graph = np.repeat(np.arange(len(sizes)), sizes)[source]
-    message = "a neighbour is outside its graph, whose nodes are numbered from 0"
-    lines.refuse((target < 0) | (target >= sizes[graph]), rows[source], message)
-    target += offsets(sizes)[graph]
-
     parts = {
         "graph_labels": lines.integers(lines.starts[heads] + 1, "a graph's label")[:, None],
         "node_labels": lines.integers(starts, "a tag")[:, None],
@@ -130,7 +127,22 @@ def _graphs(lines: _Lines, dtype: np.dtype) -> Graphs:
             parts["node_attributes"] = cells.narrowed(values, dtype)
         except cells.BadCell as bad:
             raise lines.error(rows[bad.index // width], str(bad)) from None
-    return Graphs(lines.path, sizes, np.stack([source, target]), parts)
+    return Graphs(lines.path, sizes, _edges(lines, rows, degrees, sizes), parts)
+
+
+def _edges(lines: _Lines, rows: np.ndarray, degrees: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    ptr = offsets(degrees)
+    graph = np.repeat(np.arange(len(sizes)), sizes)
+    firsts, shifts = offsets(sizes)[graph], lines.starts[rows] + 2 - ptr[:-1]
+    pairs = np.empty((ptr[-1], 2), np.int64)
+    for start in range(0, len(pairs), _CHUNK):
+        edges = np.arange(start, min(start + _CHUNK, len(pairs)))
+        source = ptr.searchsorted(edges, "right") - 1
+        target = lines.integers(edges + shifts[source], "a neighbour")
+        message = "a neighbour is outside its graph, whose nodes are numbered from 0"
+        lines.refuse((target < 0) | (target >= sizes[graph[source]]), rows[source], message)
+        pairs[edges] = np.column_stack([source, target + firsts[source]])
+    return pairs.T
 
 
 def _match(path: Path) -> Match:

@@ -13,6 +13,9 @@ from ladle._data.source import Source
 from ladle._formats import labels
 
 WIDEST_ONE_HOT = 10_000
+Fields = dict[str, np.ndarray]
+Arranged = tuple[np.ndarray, np.ndarray, Fields, list[str]]
+"""The edges, their offsets, their fields, and notes on what was changed."""
 
 
 @dataclasses.dataclass
@@ -27,6 +30,10 @@ class Graphs:
     parts: dict[str, np.ndarray]
     """Any of {node, edge, graph}_{labels, attributes}, each (rows, columns)."""
 
+    def take_edges(self) -> np.ndarray:
+        """Hand the edges over, so that their memory is freed as soon as they are rearranged."""
+        return vars(self).pop("edge_index")
+
 
 def offsets(counts: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
@@ -38,14 +45,8 @@ def dataset(found: Sequence[Graphs], simplify: bool, one_hot: bool, dtype: np.dt
     parts, node_ptr = graphs.parts, offsets(graphs.sizes)
     nodes = _features(graphs, "node", "x", one_hot, dtype)
     edges = _features(graphs, "edge", "edge_attr", one_hot, dtype)
-    notes: list[str] = []
-    if simplify:
-        edge_index, edges, notes = _simplified(graphs.edge_index, edges, int(node_ptr[-1]))
-    else:
-        order = np.argsort(np.searchsorted(node_ptr, graphs.edge_index[0], "right"), kind="stable")
-        edge_index = graphs.edge_index.take(order, axis=1)
-        edges = {name: values[order] for name, values in edges.items()}
-    edge_ptr = offsets(np.bincount(edge_index[0], minlength=node_ptr[-1]))[node_ptr]
+    arrange = _simplified if simplify else _grouped
+    edge_index, edge_ptr, edges, notes = arrange(graphs, edges, node_ptr)
     fields, classes = {}, None
     if "graph_attributes" in parts:
         fields["y"] = _squeezed(parts["graph_attributes"])
@@ -79,7 +80,7 @@ def _joined(found: Sequence[Graphs]) -> Graphs:
     return Graphs(
         first.path,
         np.concatenate([graphs.sizes for graphs in found]),
-        np.hstack([g.edge_index + start for g, start in zip(found, starts, strict=False)]),
+        np.hstack([g.take_edges() + start for g, start in zip(found, starts, strict=False)]),
         {name: np.concatenate([graphs.parts[name] for graphs in found]) for name in first.parts},
     )
 
@@ -107,22 +108,47 @@ def _features(
     return {name: values}
 
 
-def _simplified(
-    edge_index: np.ndarray, edges: dict[str, np.ndarray], num_nodes: int
-) -> tuple[np.ndarray, dict[str, np.ndarray], list[str]]:
+def _grouped(graphs: Graphs, edges: Fields, node_ptr: np.ndarray) -> Arranged:
+    """Every edge, graph by graph, and within a graph in the file's order."""
+    edge_index = graphs.take_edges()
+    owners = np.searchsorted(node_ptr[1:], edge_index[0], "right")
+    if (owners[1:] < owners[:-1]).any():
+        order = np.argsort(owners, kind="stable")
+        edge_index = edge_index.T[order].T
+        edges = {name: values[order] for name, values in edges.items()}
+    return edge_index, offsets(np.bincount(owners, minlength=len(node_ptr) - 1)), edges, []
+
+
+def _simplified(graphs: Graphs, edges: Fields, node_ptr: np.ndarray) -> Arranged:
     """Edges sorted, without self-loops, and with duplicates merged as PyG merges them."""
-    source, target = edge_index
-    keys = source * num_nodes + target
-    order = np.flatnonzero(source != target)
-    order = order[np.argsort(keys[order], kind="stable")]
-    firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-    loops, repeats = len(keys) - len(order), len(order) - len(firsts)
-    merged = {name: values[order[firsts]] for name, values in edges.items()}
-    if repeats and "edge_attr" in edges:
-        values = edges["edge_attr"]
-        merged["edge_attr"] = np.add.reduceat(values[order], firsts, dtype=values.dtype)
+    num_nodes = node_ptr[-1]
+    source, target = graphs.take_edges()
+    keys = source * num_nodes
+    keys += target
+    keys[source == target] = -1
+    del source, target
+    order = np.argsort(keys, kind="stable") if edges else None
+    keys.sort()
+    loops = int(keys.searchsorted(0))
+    first = np.ones(len(keys) - loops, bool)
+    first[1:] = keys[loops + 1 :] != keys[loops:-1]
+    keys, repeats = keys[loops:][first], len(first) - int(first.sum())
+    if order is not None:
+        edges = {
+            name: np.add.reduceat(values[order[loops:]], np.flatnonzero(first), dtype=values.dtype)
+            if repeats and name == "edge_attr"
+            else values[order[loops:][first]]
+            for name, values in edges.items()
+        }
+    edge_index = np.empty((len(keys), 2), np.int64).T
+    np.divmod(keys, num_nodes, out=(edge_index[0], edge_index[1]))
     note = (
         f"{loops:,} self-loops were removed and {repeats:,} duplicate edges merged; "
         "simplify=False keeps them."
     )
-    return edge_index.take(order[firsts], axis=1), merged, [note] if loops or repeats else []
+    return (
+        edge_index,
+        keys.searchsorted(node_ptr * num_nodes),
+        edges,
+        [note] * bool(loops + repeats),
+    )

@@ -88,7 +88,8 @@ def _indicator(table: Table) -> np.ndarray:
         place = f"follows graph {ids[row - 1]}" if row else "comes first"
         message = f"graph {ids[row]} {place}; graphs must count up from 1, their nodes together"
         raise table.error(row, message)
-    return ids - 1
+    ids -= 1
+    return ids.astype(np.min_scalar_type(ids[-1]))
 
 
 def _edges(table: Table, graph_of: np.ndarray) -> np.ndarray:
@@ -106,7 +107,7 @@ def _edges(table: Table, graph_of: np.ndarray) -> np.ndarray:
     across = graph_of[pairs[:, 0]] != graph_of[pairs[:, 1]]
     if across.any():
         row = int(across.argmax())
-        first, second = graph_of[pairs[row]] + 1
+        first, second = graph_of[pairs[row]].astype(int) + 1
         message = f"this edge joins graphs {first} and {second}; node ids run over all graphs"
         raise table.error(row, message)
     return pairs.T

@@ -43,7 +43,7 @@ def parse(
             negative = data[at] == _MINUS
             start = at + np.uint64(negative | (data[at] == _PLUS))
             at, value = _digits(data, start, np.uint64(0))
-            count, power = np.int64(at - start), 0
+            count, power = np.int64(at - start), np.int64(0)
             if whole[column]:
                 integers[row, slots[column]] = -np.int64(value) if negative else np.int64(value)
             else:

@@ -11,7 +11,7 @@ from ladle._formats.delimited.layout import Layout
 from ladle._formats.delimited.text import SPACES
 
 WORTH_COMPILING = 1 << 20
-"""Characters in a block. Small files never wait for the kernel to load."""
+"""Characters in a file's first block. Small files never wait for the kernel to load."""
 _GAPS = ("  ", " \n", "\n ")
 
 
@@ -29,7 +29,7 @@ Wanted = Mapping[str, Columns]
 
 def by_kernel(block: str, layout: Layout, wanted: Wanted) -> dict[str, Any] | None:
     """For rows of plain numbers only."""
-    if len(block) < WORTH_COMPILING or layout.spare or not all(layout.numeric):
+    if layout.spare or not all(layout.numeric):
         return None
     if layout.delimiter not in ",;|\t " or layout.delimiter == layout.decimal:
         return None

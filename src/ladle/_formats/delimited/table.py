@@ -139,7 +139,8 @@ class Table:
             name: columns._replace(dtype=_INT) if columns.dtype is AUTO else columns
             for name, columns in wanted.items()
         }
-        found = quick.by_kernel(block.text, self.layout, hoped)
+        large = block.line > self.layout.skip + 1 or len(block.text) >= quick.WORTH_COMPILING
+        found = quick.by_kernel(block.text, self.layout, hoped) if large else None
         if not found and not (
             self.dialect.comments and any(mark in block.text for mark in COMMENT)
         ):

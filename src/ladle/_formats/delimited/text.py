@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
+import numpy as np
+
 from ladle._formats.files import open_binary
 
 BLOCK = 2 << 20
@@ -17,6 +19,7 @@ SPACES = " "
 COMMENT = ("#", "%")
 ENCODING = "utf-8-sig"
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+_PIECE = 1 << 16
 _LONGEST_QUOTE = 1 << 17
 
 
@@ -63,7 +66,7 @@ def blocks(
                     # Names that look alike must be one class or one node.
                     text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
                 yield Block(line, text)
-                line += text.count("\n")
+                line += _count_lines(text)
         except UnicodeError as cause:
             raise ValueError(
                 f"{path} is not {encoding.removesuffix('-sig')} text ({cause}); save it as UTF-8, "
@@ -71,6 +74,12 @@ def blocks(
             ) from None
         finally:
             file.detach()
+
+
+def _count_lines(text: str) -> int:
+    # NumPy counts faster than `str.count`, on pieces that stay in the cache.
+    pieces = (text[at : at + _PIECE].encode() for at in range(0, len(text), _PIECE))
+    return sum(int(np.count_nonzero(np.frombuffer(piece, np.uint8) == 10)) for piece in pieces)
 
 
 def _rest_of_line(file: IO[str], path: Path) -> str:

@@ -88,7 +88,10 @@ class EdgeList:
             seen = [row[i] for _, row in table.layout.sample if len(row) > i]
             if not table.layout.numeric[i]:
                 self.notes.append(f"The text in {table.title(i)} was left out.")
-            elif all(map(str.isdecimal, seen)) and max(map(float, seen)) > _EXACT_IN_FLOAT32:
+            elif (
+                all(map(str.isdecimal, seen))
+                and max(map(float, seen), default=0) > _EXACT_IN_FLOAT32
+            ):
                 # Times in seconds would lose their last digits among float32 features.
                 name = f"edge_{layout.key(table.names[i]) if table.names else i}"
                 name = f"edge_{i}" if name in (*wanted, "edge_attr", "edge_index") else name
