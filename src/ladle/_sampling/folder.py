@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from ladle._store.folder import _sync
+
 VERSION = 1
 
 
@@ -38,14 +40,6 @@ def creating(path: str | os.PathLike[str], kind: str, overwrite: bool) -> Iterat
         shutil.rmtree(old, ignore_errors=True)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def dump(folder: Path, kind: str, tree: dict[str, Any]) -> None:
