@@ -70,7 +70,9 @@ def decode_classes(classes: Any) -> list[Any] | None:
 
 def _decode_dtype(text: Any) -> np.dtype:
     if isinstance(text, list):
-        return np.dtype([(name, _decode_dtype(own), *map(tuple, rest)) for name, own, *rest in text])
+        return np.dtype(
+            [(name, _decode_dtype(own), *map(tuple, rest)) for name, own, *rest in text]
+        )
     if not _TYPE_STRING.fullmatch(text):
         raise ValueError(f"{text!r:.40} is no type that a store holds")
     return np.dtype(text)

@@ -27,7 +27,10 @@ def faults(snapshot: Snapshot, progress: Callable[[int], Any]) -> Iterator[str]:
     yield from structure(snapshot.block, progress)
     for name, block in snapshot.splits.items():
         content = state.splits[name]
-        found = [*_checksums(snapshot.folder, content, block, progress), *structure(block, progress)]
+        found = [
+            *_checksums(snapshot.folder, content, block, progress),
+            *structure(block, progress),
+        ]
         if content.subset and block.length and block.columns[()].view(np.uint64).max() >= length:
             found.append(f"it has ids outside the store's {length:,} samples")
         yield from (f"in the split {name!r}, {fault}" for fault in found)
@@ -36,7 +39,10 @@ def faults(snapshot: Snapshot, progress: Callable[[int], Any]) -> Iterator[str]:
 def _checksums(
     folder: pathlib.Path, content: Content, block: Block, progress: Callable[[int], Any]
 ) -> Iterator[str]:
-    groups = [("offsets", content.offsets, block.offsets), ("values", content.columns, block.columns)]
+    groups = [
+        ("offsets", content.offsets, block.offsets),
+        ("values", content.columns, block.columns),
+    ]
     for what, files, arrays in groups:
         for name, file in files.items():
             crc32 = 0

@@ -1,0 +1,85 @@
+import itertools
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ladle._cli import options
+from ladle._cli.terminal import plain, say
+from ladle._data.source import Source
+from ladle._formats.read import read, stream
+from ladle._store.saving import save
+
+
+def run(
+    paths: options.Paths,
+    out: Annotated[
+        Path, typer.Argument(metavar="OUT", help="A store, unless it ends in .parquet or .rec.")
+    ],
+    append: Annotated[bool, typer.Option("--append", help="Add to the store at OUT.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUT.")] = False,
+    decode: Annotated[
+        bool, typer.Option("--decode", help="Keep images as pixels: larger, and quicker to load.")
+    ] = False,
+    max_side: Annotated[
+        int | None, typer.Option(min=1, help="With --decode, shrink images to fit this side.")
+    ] = None,
+    format: options.Format = None,
+    option: options.Options = None,
+) -> None:
+    """Write any dataset as a store, a Parquet file or a RecordIO file."""
+    from ladle._cli.convert_images import decoded, write_rec
+
+    records = out.suffix.lower() == ".rec"
+    if max_side and not decode:
+        raise ValueError("--max-side works only with --decode")
+    if append and (overwrite or records):
+        raise ValueError("--append adds to a store, and goes with neither --overwrite nor .rec")
+    if out.is_file() and not (append or overwrite):
+        raise FileExistsError(f"{out} exists; pass --overwrite to replace it")
+    notes: dict[str, None] = {}
+
+    def pieces() -> Iterator[Source]:
+        given = options.parse(option)
+        for piece in [read(paths, format, **given)] if records else stream(paths, format, **given):
+            notes.update(dict.fromkeys(piece.notes))
+            yield decoded(piece, max_side) if decode else piece
+
+    if records:
+        length = write_rec(next(pieces()), out, overwrite)
+    else:
+        length = _save(pieces(), out, append, overwrite)
+    for note in notes:
+        say(plain(note))
+    say(plain(f"{out} has {length:,} samples"))
+
+
+def _save(pieces: Iterator[Source], out: Path, append: bool, overwrite: bool) -> int:
+    from rich import progress
+    from rich.console import Console
+    from rich.file_proxy import FileProxy
+
+    columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn())
+    bar = progress.Progress(*columns, console=Console(stderr=True), transient=True)
+    task = bar.add_task("Writing", total=None)
+
+    def watched() -> Iterator[Source]:
+        ahead = list(itertools.islice(pieces, 2))
+        bar.update(task, total=len(ahead[0]) if len(ahead) == 1 else None)
+        # A reader that streams a large file has a bar of its own on the screen.
+        if sys.stderr.isatty() and not isinstance(sys.stderr, FileProxy):
+            bar.start()
+        while ahead:
+            yield ahead.pop(0)
+        yield from pieces
+
+    try:
+        return save(watched(), out, append, overwrite, lambda count: bar.advance(task, count))
+    except FileExistsError as error:
+        message = str(error).replace("overwrite=True", "--overwrite")
+        raise FileExistsError(message.replace("append=True", "--append")) from None
+    finally:
+        if bar.live.is_started:
+            bar.stop()
