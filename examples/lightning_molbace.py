@@ -28,7 +28,7 @@ class Classifier(lightning.LightningModule):
             for _ in range(3)
         )
         self.head = nn.Linear(width, 1)
-        budget = ladle.Budget(nodes=1024)
+        budget = ladle.Budget(nodes=800)
         self.train_batches = ladle.Loader(
             self.train_data, budget, shuffle=True, shard="auto", to="torch"
         )

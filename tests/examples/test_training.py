@@ -45,7 +45,7 @@ def test_lightning_validates_every_epoch_and_resumes_exactly_on_two_ranks(real_d
         return json.loads(subprocess.check_output(own, cwd=tmp_path, text=True).splitlines()[-1])
 
     train = ladle.read(path, add_inverse_edge=True).splits["train"]
-    loader = ladle.Loader(train, ladle.Budget(nodes=1024), shuffle=True, shard=(0, 2))
+    loader = ladle.Loader(train, ladle.Budget(nodes=800), shuffle=True, shard=(0, 2))
     lengths = [len(list(loader)) for _ in range(4)]
     assert len(set(lengths)) > 1, "the test needs epochs of different lengths"
     whole = run()

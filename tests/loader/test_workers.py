@@ -227,3 +227,18 @@ def test_stats_name_the_slow_stage():
     assert "work is transforming" in stats.verdict
     stats.elapsed *= 100
     assert "not the bottleneck" in stats.verdict
+
+
+def test_a_program_that_ends_amid_a_pass_lets_its_threads_finish(tmp_path):
+    script = """
+        import time, ladle
+
+        def slow(batch, step):
+            print("in", flush=True), time.sleep(0.2), print("out", flush=True)
+            return batch
+
+        running = iter(ladle.Loader(range(99), workers=1, transform=slow))
+        next(running), time.sleep(0.05)
+    """
+    words = run_script(tmp_path, script).communicate()[0].split()
+    assert words.count("in") == words.count("out") < 99

@@ -30,6 +30,8 @@ _log = logging.getLogger("ladle")
 class Loader:
     """Batches from a source, epoch after epoch. docs/loader.md explains each argument."""
 
+    batch_sampler = None  # Lightning reads this of anything that has a `sampler`
+
     def __init__(
         self,
         source: Any,

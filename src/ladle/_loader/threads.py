@@ -1,10 +1,15 @@
 """Running jobs on threads, a bounded way ahead, with results in order."""
 
+import atexit
 import queue
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+
+JOIN_SECONDS = 5.0
+_started: "weakref.WeakSet[Threads]" = weakref.WeakSet()
 
 
 class Threads:
@@ -26,6 +31,7 @@ class Threads:
         ]
 
     def start(self) -> None:
+        _started.add(self)
         for thread in self._threads:
             thread.start()
 
@@ -65,3 +71,12 @@ class Threads:
         for thread in self._threads:
             if thread.is_alive() and thread is not threading.current_thread():
                 thread.join(max(deadline - time.monotonic(), 0))
+
+
+@atexit.register
+def _stop_all() -> None:
+    """A daemon thread that froze at exit could hold a lock that the exit needs, such as h5py's."""
+    for threads in list(_started):
+        if not threads._stopped:
+            threads.stop()
+            threads.join(JOIN_SECONDS)

@@ -14,7 +14,7 @@ from ladle._data.source import unwrapped
 from ladle._data.step import Step
 from ladle._loader.maker import Made, Maker
 from ladle._loader.sources import FeedPass
-from ladle._loader.threads import Threads
+from ladle._loader.threads import JOIN_SECONDS, Threads
 from ladle._order.plan import Cursor
 
 # Waking a thread costs more than a quick step, so a job holds several: about this much work.
@@ -24,7 +24,6 @@ _JOB_SECONDS, _MOST_STEPS_A_JOB = 1e-3, 16
 _WORTH_THREADS, _GATHER_WORTH_THREADS, _WORTH_PREFETCH = 200e-6, 15e-6, 100e-6
 _MOST_CHOSEN = 8
 _PROBES = 3
-_JOIN_SECONDS = 5.0
 
 Job = tuple[list[Step], list[Cursor], Any]
 Result = tuple[Made, list[Cursor]]
@@ -122,7 +121,7 @@ class Workers:
             for process in processes:
                 process.kill()
             if threads:
-                threads.join(0.2 if stuck and not processes else _JOIN_SECONDS)
+                threads.join(0.2 if stuck and not processes else JOIN_SECONDS)
             for process in processes:
                 process.close()
 
