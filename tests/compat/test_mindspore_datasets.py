@@ -138,8 +138,13 @@ def test_nothing_passes_silently():
         ds.GeneratorDataset(triples, list("abc"), num_shards=2, shard_id=0)
     with pytest.warns(UserWarning, match="shuffle=True is ignored"):
         ds.GeneratorDataset(triples, list("abc"), shuffle=True)
-    with pytest.raises(RuntimeError, match="one epoch only"):
-        list(ds.GeneratorDataset(triples(), list("abc")).repeat(2))
+    for once in (
+        ds.GeneratorDataset(triples(), list("abc")),
+        ds.GeneratorDataset(zip("ab", "cd", strict=True), list("ab")),
+        ds.GeneratorDataset(range(3), "a", sampler=iter([2, 1])),
+    ):
+        with pytest.raises(RuntimeError, match="one epoch only"):
+            list(once.repeat(2))
     it = iter(ds.GeneratorDataset([np.ones(1), np.ones(2)], "x", shuffle=False).batch(2))
     with pytest.raises(ValueError, match="shape of"):
         next(it)

@@ -43,12 +43,14 @@ def program(ds, data):
     parent.add_child(ds.SequentialSampler(1, 3))
     swapped = manifest(sampler=ds.RandomSampler())
     swapped.use_sampler(ds.SequentialSampler(3, 4))
-    ordered = pairs(shuffle=False)
     cases = {
-        "repeat, batch": ordered.repeat(2).batch(3),
-        "batch, repeat": ordered.batch(3, True).repeat(2),
-        "map": ordered.map(lambda b: (b + 1, b * 2), "b", ["y", "z"]).map(lambda y: y + 3).batch(4),
-        "rename": ordered.map(lambda b, a: (a, b), ["b", "a"], ["y", "z"]),
+        "repeat, batch": pairs(shuffle=False).repeat(2).batch(3),
+        "batch, repeat": pairs(shuffle=False).batch(3, True).repeat(2),
+        "map": pairs(shuffle=False)
+        .map(lambda b: (b + 1, b * 2), "b", ["y", "z"])
+        .map(lambda y: y + 3)
+        .batch(4),
+        "rename": pairs(shuffle=False).map(lambda b, a: (a, b), ["b", "a"], ["y", "z"]),
         "list": pairs(sampler=[4, 2]),
         "child": manifest(sampler=parent),
         "use_sampler": swapped,

@@ -70,7 +70,8 @@ def test_m4_batch_counts_and_the_rolled_batch():
 
 @pytest.mark.parametrize("labelled", [True, False])
 def test_m6_idx_is_true_in_every_epoch(held, labelled):
-    it = mx.io.NDArrayIter({"a": held[0], "b": held[0]}, held[1] if labelled else None, 1, True)
+    data = held[0] if labelled else {"a": held[0], "b": held[0]}
+    it = mx.io.NDArrayIter(data, held[1] if labelled else None, 1, True)
     orders = []
     for _ in range(2):
         batches = list(it)

@@ -220,6 +220,27 @@ def test_m29_method_10_draws_among_the_others(make):
     assert len(set(matches.argmax(axis=0))) > 2
 
 
+@pytest.mark.parametrize("name", ["brightness", "contrast", "saturation"])
+def test_colour_jitter_scales_about_black_mean_grey_or_own_grey(make, tmp_path, name):
+    image = PIXELS[0, :28, :28] // 3 + 80
+    grey = image @ [[0.299], [0.587], [0.114]]
+    pivot = {"brightness": 0, "contrast": grey.mean(), "saturation": grey}[name]
+    found = pixels_of(make(path_imgrec=write(tmp_path / "one.rec", [image] * 20), **{name: 0.4}))
+    away = image - pivot
+    factors = ((found - pivot) * away).sum(axis=(1, 2, 3), keepdims=True) / (
+        1.0 * away * away
+    ).sum()
+    np.testing.assert_allclose(found, pivot + factors * away, atol=1)
+    assert 0.2 < np.abs(factors - 1).max() < 0.41
+
+
+def test_pca_noise_shifts_each_channel_of_an_image_alike(make, tmp_path):
+    path = write(tmp_path / "dim.rec", PIXELS // 3 + 80)
+    shifts = pixels_of(make(path_imgrec=path, pca_noise=0.1)) - (CENTRE // 3 + 80)
+    assert np.ptp(shifts, axis=(1, 2)).max() < 0.01
+    assert 1.5 < shifts.std() < 6
+
+
 def test_random_resized_crop_takes_its_area_and_ratio(make, tmp_path):
     ramp = np.stack([*np.mgrid[:200, :200], np.zeros((200, 200))], -1).astype(np.uint8)
     path = write(tmp_path / "ramp.rec", [ramp] * 20)

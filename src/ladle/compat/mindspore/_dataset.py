@@ -286,5 +286,5 @@ def worker_count(given: int | None) -> int:
 
 def refuse(owner: str, **arguments: Any) -> None:
     for name, value in arguments.items():
-        if value is not None:
+        if value is not None and value is not False:
             raise NotImplementedError(f"{owner} does not support {name}; leave it out")

@@ -1,7 +1,6 @@
 """`GeneratorDataset`."""
 
 import contextlib
-import inspect
 import itertools
 import threading
 from collections.abc import Iterable, Iterator, Sized
@@ -12,7 +11,7 @@ from ladle._formats.warning import warn
 from ladle.compat.mindspore import _dataset
 from ladle.compat.mindspore._dataset import Epochs, Pushed, Row, as_row, refuse, worker_count
 from ladle.compat.mindspore._samplers import Sampler, check_sampler, sample_count
-from ladle.compat.mindspore._sources import Sampled, choose_sampler
+from ladle.compat.mindspore._sources import Passes, Sampled, choose_sampler
 
 _IN_ORDER = "a source without __getitem__ and __len__ can only be read in order"
 
@@ -52,7 +51,7 @@ class GeneratorDataset(Sampled):
     ) -> None:
         refuse("GeneratorDataset", column_types=column_types, schema=schema, **others)
         columns, workers = _dataset.column_names(column_names), worker_count(num_parallel_workers)
-        self.source, self._count = source, sample_count(num_samples)
+        self.source, self._passes, self._count = source, Passes(source), sample_count(num_samples)
         self._indexed = hasattr(source, "__getitem__") and isinstance(source, Sized)
         if not self._indexed:
             if not (callable(source) or isinstance(source, Iterable)):
@@ -86,8 +85,10 @@ class GeneratorDataset(Sampled):
             return super().get_dataset_size()
         if isinstance(self.source, Sized):
             return min(len(self.source), self._count or len(self.source))
-        if inspect.isgenerator(self.source):
-            raise TypeError("counting would use up the generator; pass its function instead")
+        if self._passes.once:
+            raise TypeError(
+                "counting would use up the source; pass a function that makes it instead"
+            )
         return sum(1 for _ in self._stream())
 
     def _epochs(self, seed: int, pushed: Pushed) -> Epochs:
@@ -96,9 +97,5 @@ class GeneratorDataset(Sampled):
         return (pushed.apply(self._stream()) for _ in itertools.count())
 
     def _stream(self) -> Iterator[Row]:
-        source = self.source
-        if inspect.isgenerator(source) and inspect.getgeneratorstate(source) != "GEN_CREATED":
-            raise RuntimeError("a generator gives one epoch only; pass its function instead")
-        items = source if isinstance(source, Iterable) else source()
-        for item in itertools.islice(items, self._count):
+        for item in itertools.islice(self._passes, self._count):
             yield as_row(item, self._columns, "the source")

@@ -227,8 +227,13 @@ def translate(chain: Sequence[Sampler]) -> samplers.Sampler:
 
 
 def epoch_length(chain: Sequence[Sampler], rows: int) -> int:
-    """It is counted on copies, so that no sampler's state moves."""
-    return len(order_of(translate(copy.deepcopy(chain)), rows, 0, 0))
+    for sampler in chain:
+        if isinstance(sampler, Sized):
+            rows = min(sampler.num_samples or len(sampler), len(sampler))
+        else:
+            # A copy is counted, so that the sampler's state does not move.
+            rows = len(order_of(translate([copy.deepcopy(sampler)]), rows, 0, 0))
+    return rows
 
 
 def is_sharded(chain: Sequence[Sampler]) -> bool:

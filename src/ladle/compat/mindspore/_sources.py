@@ -65,10 +65,28 @@ def _applied(pushed: Pushed, rows: list[Row], step: Step) -> list[Row]:
     return list(pushed.apply(rows))
 
 
+class Passes:
+    """Passes over an iterable or a function's results. One that cannot start again raises."""
+
+    def __init__(self, items: Any) -> None:
+        # A user's own iterator usually rewinds in `__iter__`; Python's never do.
+        native = type(items).__module__ in ("builtins", "itertools")
+        self.items, self.once, self._used = items, native and isinstance(items, Iterator), False
+
+    def __iter__(self) -> Iterator[Any]:
+        if self.once and self._used:
+            kind = type(self.items).__name__
+            raise RuntimeError(
+                f"a {kind} gives one epoch only; pass a list, or a source's function"
+            )
+        self._used = True
+        return iter(self.items if isinstance(self.items, Iterable) else self.items())
+
+
 class _Iterable(Sampler):
     def __init__(self, ids: Iterable[int], num_samples: int | None) -> None:
         super().__init__(num_samples)
-        self._ids = ids
+        self._ids = Passes(ids)
 
     def __iter__(self) -> Iterator[int]:
         return iter(self._ids)
@@ -76,7 +94,7 @@ class _Iterable(Sampler):
 
 class _SizedIterable(_Iterable):
     def __len__(self) -> int:
-        return len(self._ids)  # type: ignore[arg-type]
+        return len(self._ids.items)
 
 
 def choose_sampler(

@@ -12,12 +12,12 @@ from ladle._data.step import Step
 from ladle._loader.loader import Loader
 from ladle._order.samplers import Random, Sequential
 from ladle.compat.mxnet import nd
-from ladle.compat.mxnet._iterator import DataDesc, LoaderIter, Row
+from ladle.compat.mxnet._iterator import DataDesc, EpochIter, Row
 
 _TAILS = {"pad": "fill", "discard": "drop", "roll_over": "roll"}
 
 
-class NDArrayIter(LoaderIter):
+class NDArrayIter(EpochIter):
     """Batches of arrays, SciPy CSR matrices or h5py datasets: one, a list or a dict of them.
 
     Shuffling follows `np.random.seed`.

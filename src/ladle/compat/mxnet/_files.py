@@ -19,9 +19,9 @@ from ladle._loader.loader import Loader
 from ladle._order.orders import whole_number
 from ladle._order.samplers import Fixed, Random, Sequential, order_of
 from ladle.compat.mxnet._errors import MXNetError, as_mxnet_error
-from ladle.compat.mxnet._iterator import DataDesc, LoaderIter, Row
+from ladle.compat.mxnet._iterator import DataDesc, EpochIter, Row
 
-Creator = Callable[..., "FileIter"]
+Creator = Callable[..., EpochIter]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +32,16 @@ class Shared:
     label_name: str = "softmax_label"
     prefetch_buffer: int = 4
     ctx: str = "gpu"
+
+    def __post_init__(self) -> None:
+        whole_number(self.prefetch_buffer, "prefetch_buffer")
+        if self.ctx not in ("cpu", "gpu"):
+            raise ValueError(f"ctx is 'cpu' or 'gpu', not {self.ctx!r}")
+
+    def describe(self, size: int, data: Any, label: Any) -> list[list[DataDesc]]:
+        """`provide_data` and `provide_label`, for batches of `size` rows like these."""
+        pairs = (self.data_name, data), (self.label_name, label)
+        return [[DataDesc(name, (size, *a.shape[1:]), a.dtype.type)] for name, a in pairs]
 
 
 def takes(*groups: type) -> Callable[[Creator], Creator]:
@@ -109,10 +119,10 @@ def part_of(source: Source, num_parts: int, part_index: int) -> Source:
     return source if num_parts == 1 else source[start:stop]
 
 
-class FileIter(LoaderIter):
+class FileIter(EpochIter):
     """Batches of two fields of a source, its data and its label, and perhaps their "id".
 
-    `last` is a loader's, or "round": the last batch borrows the next epoch's first rows.
+    With `round_batch` the last batch borrows the next epoch's first rows, and else this one's.
     `shuffle_seed` is None for the source's own order.
     """
 
@@ -121,35 +131,25 @@ class FileIter(LoaderIter):
         source: Source,
         batch_size: int,
         shared: Shared,
-        last: str,
+        round_batch: bool,
         fields: tuple[str, str] = ("x", "y"),
         shuffle_seed: int | None = None,
         **loading: Any,
     ) -> None:
-        self._source, self._fields, self._last = source, fields, last
+        self._source, self._fields, self._rounds = source, fields, round_batch
         self._sampler = Sequential() if shuffle_seed is None else Random()
         self._seed, self._loading = shuffle_seed or 0, {"shard": (0, 1), **loading}
         self._start = self._lent = 0
         batch_size = whole_number(batch_size, "batch_size", 1)
-        whole_number(shared.prefetch_buffer, "prefetch_buffer")
-        if shared.ctx not in ("cpu", "gpu"):
-            raise ValueError(f"ctx is 'cpu' or 'gpu', not {shared.ctx!r}")
-        if last == "drop" and batch_size > len(source):
-            raise ValueError(f"{len(source)} rows cannot fill a batch of {batch_size}")
         # One sample gives the shapes, and shows now whether the arguments suit the data.
-        first = next(iter(Loader(source, **self._loading | {"workers": 0})))
-        data, label = (first[field] for field in fields)
-        super().__init__(
-            batch_size,
-            [DataDesc(shared.data_name, (batch_size, *data.shape[1:]), data.dtype.type)],
-            [DataDesc(shared.label_name, (batch_size, *label.shape[1:]), label.dtype.type)],
-        )
+        first = next(iter(Loader(source, shard=(0, 1), transform=loading.get("transform"))))
+        super().__init__(batch_size, *shared.describe(batch_size, *(first[f] for f in fields)))
         self._borrowed()
 
     def _borrowed(self) -> int:
         """How many rows this epoch takes from the next."""
         rows = len(self._source)
-        count = (self._start - rows) % self.batch_size if self._last == "round" else 0
+        count = (self._start - rows) % self.batch_size if self._rounds else 0
         if count > rows:
             raise MXNetError(
                 f"one more pass over {rows} rows cannot fill a batch of {self.batch_size}; "
@@ -163,7 +163,7 @@ class FileIter(LoaderIter):
 
     def iter_next(self) -> bool:
         found = super().iter_next()
-        if found and self._last == "round":
+        if found and self._rounds:
             # Only an epoch that reaches its last batch has borrowed anything.
             self._lent = self.getpad()
         return found
@@ -175,9 +175,8 @@ class FileIter(LoaderIter):
             for epoch in (self._epoch, self._epoch + 1)
         )
         ids = np.concatenate([now[self._start :], following[:borrowed]])
-        last = "drop" if self._last == "round" else self._last
         loader = Loader(
-            self._source, self.batch_size, sampler=Fixed(ids), last=last, **self._loading
+            self._source, self.batch_size, sampler=Fixed(ids), last="fill", **self._loading
         )
         loader.set_epoch(self._epoch)
         return _rows(loader, self._fields, rows - self._start, self.batch_size)

@@ -90,7 +90,7 @@ def ImageRecordIter(
         part,
         batch_size,
         shared,
-        "round" if round_batch else "fill",
+        round_batch,
         ("image", "label"),
         key_of(seed, shuffle_chunk_seed, part_index) if shuffle else None,
         # The loader's seed feeds only the augmentation, which must not repeat between parts.
@@ -114,7 +114,7 @@ def _check_labels(data: Source, width: int, listed: bool) -> None:
     """A list may hold more labels than are wanted; a record may not."""
     labels = data.column("label")
     counts = np.diff(labels.ptr) if isinstance(labels, Ragged) else np.array([labels[0].size])
-    for row in np.flatnonzero(counts < width if listed else counts != width):
+    for row in np.flatnonzero(counts < width if listed else counts != width).tolist():
         raise ValueError(f"label_width is {width}, but {data._describe(row)} has {counts[row]}")
 
 

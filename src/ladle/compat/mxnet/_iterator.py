@@ -1,4 +1,4 @@
-"""MXNet's iterator protocol, and its form over the steps of a loader."""
+"""MXNet's iterator protocol, and its form over epochs of batches."""
 
 from collections import namedtuple
 from collections.abc import Iterator, Sequence
@@ -9,6 +9,8 @@ import numpy as np
 
 from ladle.compat.mxnet._errors import MXNetError
 from ladle.compat.mxnet.nd import CSRNDArray, NDArray
+
+_LISTS = (list, tuple, type(None))
 
 
 class DataDesc(namedtuple("DataDesc", ["name", "shape"])):
@@ -43,7 +45,7 @@ class DataBatch:
     provide_label: Any = None
 
     def __post_init__(self) -> None:
-        if not all(isinstance(part, list | tuple | None) for part in (self.data, self.label)):
+        if not (isinstance(self.data, _LISTS) and isinstance(self.label, _LISTS)):
             raise TypeError("data and label are lists of arrays, even where there is only one")
 
     def __str__(self) -> str:
@@ -92,7 +94,7 @@ Row = tuple[Sequence[Any], int, Any]
 """A batch as its data and label columns in one sequence, then its `pad` and its `index`."""
 
 
-class LoaderIter(DataIter):
+class EpochIter(DataIter):
     """An iterator whose subclass says, in `_open`, what an epoch holds."""
 
     def __init__(self, batch_size: int, data: list[DataDesc], label: list[DataDesc]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ladle._data.dataset import arrays
 from ladle._data.step import Step
 from ladle._formats import files
 from ladle._formats.read import read
+from ladle._order.orders import whole_number
 from ladle._order.samplers import Random
 from ladle.compat.mxnet._files import (
     FileIter,
@@ -21,6 +23,7 @@ from ladle.compat.mxnet._files import (
     shape_of,
     takes,
 )
+from ladle.compat.mxnet._iterator import EpochIter, Row
 
 
 @takes(Shared)
@@ -39,16 +42,35 @@ def MNISTIter(
     dtype: Any = None,
     data_shape: Any = None,
     input_shape: Any = None,
-) -> FileIter:
+) -> EpochIter:
     """Pixels divided by 256, shuffled once. The files settle the shape, whatever is passed."""
     _only_float32(dtype, "MNISTIter")
     data = read(image, "idx", label_path=label, dtype="uint8")
     part = part_of(data, num_parts, part_index)
     ids = np.asarray(Random()(len(part), 0, seed)) if shuffle else np.arange(len(part))
+    if whole_number(batch_size, "batch_size", 1) > len(ids):
+        raise ValueError(f"{len(ids)} images cannot fill a batch of {batch_size}")
+    ids = ids[: len(ids) - len(ids) % batch_size]
     rows = part.take(ids)
     pixels = rows["x"].reshape(len(ids), -1) if flat else rows["x"][:, None]
-    source = arrays({"x": pixels * np.float32(1 / 256), "y": rows["y"].astype(np.float32)})
-    return FileIter(source, batch_size, shared, "drop")
+    return _Digits(pixels, rows["y"], ids, batch_size, shared)
+
+
+class _Digits(EpochIter):
+    """Every epoch is the same, so it is gathered once. Only the floats are made each time."""
+
+    def __init__(self, pixels: Any, labels: Any, ids: Any, size: int, shared: Shared) -> None:
+        self._batches = [a.reshape(-1, size, *a.shape[1:]) for a in (pixels, labels, ids)]
+        super().__init__(size, *shared.describe(size, *next(self._open())[0]))
+
+    def _open(self) -> Iterator[Row]:
+        return map(_scaled, *self._batches)
+
+
+def _scaled(pixels: np.ndarray, labels: np.ndarray, ids: np.ndarray) -> Row:
+    data = pixels.astype(np.float32)
+    data *= 1 / 256
+    return (data, labels.astype(np.float32)), 0, ids.astype(np.uint64)
 
 
 @takes(Shared)
@@ -72,7 +94,7 @@ def CSVIter(
         if len(y) != len(x):
             raise ValueError(f"{data_csv} has {len(x):,} rows, but {label_csv} has {len(y):,}")
     source = arrays({"x": x, "y": y[:, 0] if y.shape[1:] == (1,) else y})
-    return FileIter(source, batch_size, shared, "round" if round_batch else "fill")
+    return FileIter(source, batch_size, shared, round_batch)
 
 
 def _table(path: Any, given: Shape, name: str, dtype: Any) -> np.ndarray:
@@ -113,7 +135,7 @@ def LibSVMIter(
     options: dict[str, Any] = {"zero_based": True, "weighted": weighted, "multilabel": False}
     data = read(paths, "libsvm", num_features=width, **options, **apart)
     source = part_of(data.select(["x", "y"]), num_parts, part_index)
-    return FileIter(source, batch_size, shared, "round", transform=_float_labels)
+    return FileIter(source, batch_size, shared, round_batch, transform=_float_labels)
 
 
 def _float_labels(batch: dict[str, Any], step: Step) -> dict[str, Any]:

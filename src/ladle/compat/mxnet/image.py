@@ -20,7 +20,7 @@ def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: Any = None) -> N
         raise ValueError(f"flag is 1 for colour or 0 for grey, not {flag!r}")
     if memoryview(buf).itemsize != 1:
         raise TypeError("imdecode takes the bytes of a file, or a uint8 array of them")
-    pixels = _decode(bytes(buf), 3 if flag else 1, exif=True)
+    pixels = _decode(bytes(buf), 3 if flag else 1, exif=False)
     if not to_rgb:
         pixels = _swapped(pixels)
     if out is None:
@@ -46,7 +46,9 @@ def _encode(pixels: np.ndarray, suffix: str, quality: int) -> bytes:
     if kind not in ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM"):
         raise ValueError(f"img_fmt is a suffix such as '.jpg' or '.png', not {suffix!r}")
     channels = pixels.shape[2] if pixels.ndim == 3 else 1
-    # The pipeline checks the shape, and that the values are bytes.
+    if pixels.ndim not in (2, 3) or channels not in (1, 3, 4):
+        raise ValueError(f"an image is (height, width) and 1, 3 or 4 channels, not {pixels.shape}")
+    # The pipeline checks that the values are bytes.
     pixels = images.Pipeline(layout="NHWC", channels=channels)([pixels])[0]
     image = pillow.fromarray(pixels[..., 0] if channels == 1 else pixels)
     if kind == "JPEG" and channels == 4:
