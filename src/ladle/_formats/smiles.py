@@ -197,7 +197,7 @@ def _rejections(paths: list[Path], found: list[_Rows], kept: np.ndarray) -> str:
 def _match(path: Path) -> Match:
     if files.suffix(path) in _SUFFIXES and path.is_file():
         return Match.CERTAIN
-    table = glance(path, names=_SMILES)
+    table = glance(path, names=_SMILES) if text.has_words(path) else None
     return Match.CERTAIN if table and _smiles_column(table) is not None else Match.NO
 
 

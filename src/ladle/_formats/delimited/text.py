@@ -10,7 +10,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from ladle._formats.files import open_binary
+from ladle._formats.files import head, open_binary
 
 BLOCK = 2 << 20
 LONGEST_LINE = 32 << 20
@@ -40,6 +40,11 @@ def error(path: Path, line: int, message: str) -> ValueError:
 def shown(cell: str) -> str:
     """A piece of a file, safe and short enough for a message."""
     return repr(cell if len(cell) <= 40 else cell[:40] + "...")
+
+
+def has_words(path: Path) -> bool:
+    """Whether a file's start holds any letter but an exponent's. Far quicker than its layout."""
+    return re.search(rb"[A-DF-Za-df-z]", head(path, 1 << 13)) is not None
 
 
 def is_comment(line: str) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ladle._formats import files
-from ladle._formats.delimited import cells, glance
+from ladle._formats.delimited import cells, glance, text
 from ladle._formats.format import Match
 
 SOURCES = ("source", "src", "from", "head", "source_id", "from_node_id", "id_1", "node_1")
@@ -86,6 +86,9 @@ def match(path: Path) -> Match:
         return Match.CERTAIN
     if files.suffix(path) == ".content":
         return Match.CERTAIN if _pair(path)[0] else Match.NO
+    tabular = files.suffix(path) in (".csv", ".tsv", ".tab")
+    if tabular and not text.has_words(path):
+        return Match.NO
     table = glance(path, comments=True, names=(*SOURCES, *TARGETS))
     if table is None or table.width < 2:
         return Match.NO
@@ -99,6 +102,6 @@ def match(path: Path) -> Match:
     # Two columns of integers are a table in a .csv file, and a graph anywhere else.
     bare = table.width == 2 and table.names is None
     whole = all(cells.is_integer(cell) for _, row in table.layout.sample[:100] for cell in row[:2])
-    if bare and whole and files.suffix(path) not in (".csv", ".tsv", ".tab"):
+    if bare and whole and not tabular:
         return Match.LIKELY
     return Match.NO
