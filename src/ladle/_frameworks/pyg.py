@@ -1,6 +1,5 @@
 """To PyG's `Batch`, or `Data` for one graph. What is no graph goes to torch."""
 
-import copy
 import functools
 import itertools
 import sys
@@ -18,6 +17,7 @@ from ladle._data.roles import BY_COL, BY_ROW, FACTS, FROM_INDEX, SAMPLES, UNDIRE
 from ladle._extras import require
 from ladle._frameworks import Handoff
 from ladle._frameworks import torch as to_torch
+from ladle._frameworks.pyg_batch import LadleBatch, blank_batch
 
 pyg = require("torch_geometric", "pyg")
 torch, to_tensor = to_torch.torch, to_torch.to_tensor
@@ -37,51 +37,6 @@ def handoff(device: Any) -> Handoff:
 
     deliver = functools.partial(tree.map_fields, functools.partial(through, tensors.deliver))
     return Handoff(functools.partial(tree.map_fields, convert), tensors.deliver and deliver)
-
-
-class LadleBatch(pyg.data.Batch):  # type: ignore[name-defined]
-    """For the batches that PyG cannot split: with sparse tensors, with text for each node, or
-    with fields whose axis of rows is not the one that their name suggests.
-    """
-
-    def __cat_dim__(self, key: str, value: Any, store: Any = None, *args: Any, **more: Any) -> Any:
-        axes = getattr(store, "_axes", {})
-        return axes[key] if key in axes else super().__cat_dim__(key, value, store, *args, **more)
-
-    def get_example(self, idx: int) -> Any:
-        idx, shown = range(self.num_graphs)[idx], copy.copy(self)
-        for store in shown.stores:
-            slices = self._slice_dict.get(store._key, {}) if store._key else self._slice_dict
-            for name, value in store._mapping.items():
-                if name in slices and (isinstance(value, np.ndarray) or foreign.is_sparse(value)):
-                    axes = self.__cat_dim__(name, value, store)
-                    # PyG indexes what it does not know.
-                    store._mapping[name] = _Part(value, axes, slices[name])
-        return super(LadleBatch, shown).get_example(idx)
-
-
-class _Part:
-    def __init__(self, value: Any, axes: Any, slices: Any) -> None:
-        self.value, self.axes, self.slices = value, axes, slices
-
-    def __getitem__(self, index: int) -> Any:
-        starts, stops = self.slices[index : index + 2].reshape(2, -1).tolist()
-        if isinstance(self.value, np.ndarray):
-            return self.value[starts[0] : stops[0]]
-        block = self.value.to_sparse_coo()
-        for axis, start, stop in zip(np.ravel(self.axes), starts, stops, strict=True):
-            block = block.narrow_copy(axis, start, stop - start)
-        return block.to_sparse(layout=self.value.layout)
-
-
-def blank_batch(kind: type, _base_cls: type) -> Any:
-    """`kind(_base_cls=...)`, for which PyG derives a metaclass, slowly, every time."""
-    return _blank_batch(kind, _base_cls).__copy__()
-
-
-@functools.lru_cache(64)
-def _blank_batch(kind: type, base: type) -> Any:
-    return kind(_base_cls=base)
 
 
 class Converter:
@@ -136,10 +91,10 @@ class _Plan:
         types = {} if self.plain else {t: t[0] if len(t) == 1 else t for t in (*edges, *nodes)}
         fields: dict[Any, list[_Field]] = {key: [] for key in (None, *types.values())}
         for path, role in roles.items():
-            table = next((table for table in types if path[: len(table)] == table), ())
-            if path[-1] != FACTS and path[len(table)] not in exclude:
-                field = _Field(path[len(table) :], path, role, _special(graphs, path, role))
-                fields[types.get(table)].append(field)
+            owner = next((table for table in types if path[: len(table)] == table), ())
+            if path[-1] != FACTS and path[len(owner)] not in exclude:
+                field = _Field(path[len(owner) :], path, role, _special(graphs, path, role))
+                fields[types.get(owner)].append(field)
         axes = {
             key: {} if like is not None else _odd_axes(graphs, key, own)
             for key, own in fields.items()

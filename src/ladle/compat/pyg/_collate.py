@@ -10,17 +10,18 @@ from torch_geometric.loader import dataloader
 from ladle._data import foreign, join, pyg
 from ladle._data.record import Record
 from ladle._data.roles import Path, as_path, check_depth
-from ladle._frameworks.pyg import Converter, LadleBatch, blank_batch
+from ladle._frameworks.pyg import Converter
+from ladle._frameworks.pyg_batch import LadleBatch, blank_batch
 
 # Ladle spends more on a batch, and less on a graph.
 _WORTH_LADLE = 16
 
 
-def exactly(graphs: Sequence[Any], exclude: Collection[str]) -> Record:
+def exactly(graphs: Sequence[Any], exclude: Collection[str], first: int = 0) -> Record:
     """The graphs as one batch, unless that would differ from PyG's."""
     if len(set(map(type, graphs))) > 1 or isinstance(graphs[0], Batch):
         raise ValueError("the graphs are of several classes, or are batches already")
-    return pyg.collate(graphs, range(len(graphs)), exclude, exact=True)
+    return pyg.collate(graphs, range(first, first + len(graphs)), exclude, exact=True)
 
 
 class Collater(dataloader.Collater):
@@ -75,5 +76,7 @@ def _check_keys(fields: list[Any], path: Path, ids: join.Ids, skipped: Any = fro
         join.require_same_keys([own.keys() - skipped for own in fields], path, ids)
     for name, value in fields[0].items():
         if type(value) is dict and name not in skipped:
-            inner = [own[name] if isinstance(own[name], Mapping) else {} for own in fields]
+            inner: list[Any] = [
+                own[name] if isinstance(own[name], Mapping) else {} for own in fields
+            ]
             _check_keys(inner, (*path, name), ids)

@@ -11,6 +11,7 @@ from torch_geometric.data import Dataset, InMemoryDataset
 from ladle._data import tree
 from ladle._data.pyg import is_data
 from ladle._data.roles import MAX_DEPTH
+from ladle.compat.pyg._on_disk import OnDiskDataset
 
 _WATCHED = 16
 
@@ -24,13 +25,14 @@ class Contents:
 
     def __init__(self, dataset: Any) -> None:
         self.base, self.ids = base, _ = _unwrap(dataset)
-        listed = isinstance(base, list | tuple)
-        if listed:
-            watched = [*base[:: len(base) // _WATCHED + 1], *base[-1:]]
+        if isinstance(base, list | tuple):
+            held, watched = base, [*base[:: len(base) // _WATCHED + 1], *base[-1:]]
+        elif isinstance(base, OnDiskDataset):
+            held, watched = [base._shelf.source()], []
         else:
-            watched = [base._data]
+            held, watched = [base.slices], [base._data]
         values = [value for sample in watched for value in _values(sample)]
-        self._objects = [*(base if listed else [base.slices]), *values]
+        self._objects = [*held, *values]
         # Torch counts the changes that are made to a tensor in place.
         self._versions = [v._version for v in values if torch.is_tensor(v) and not v.is_inference()]
 
@@ -53,9 +55,12 @@ def _unwrap(dataset: Any) -> tuple[Any, np.ndarray | None]:
             _ids(dataset.indices)
         ]
     name = type(dataset).__name__
+    if isinstance(dataset, OnDiskDataset):
+        dataset.close()  # so that workers find what was added
     if isinstance(dataset, Dataset) and dataset.transform is not None:
         raise ValueError(f"{name} has a transform, which runs at each access")
-    if not _behaves_as(dataset, InMemoryDataset, "__getitem__", "__getitems__", "get"):
+    access = "__getitem__", "__getitems__", "get", "multi_get"
+    if not any(_behaves_as(dataset, kind, *access) for kind in (InMemoryDataset, OnDiskDataset)):
         raise ValueError(f"{name} makes its samples itself; if they never change, pass list(...)")
     indices = dataset.indices()
     return dataset, None if indices == range(dataset.len()) else _ids(indices)

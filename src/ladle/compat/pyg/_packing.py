@@ -12,9 +12,11 @@ from ladle._data.dataset import arrays
 from ladle._data.graph import Graph
 from ladle._data.record import Record
 from ladle._data.roles import EDGES, NODES, Path, check_depth, label
+from ladle._data.source import Source
 from ladle._frameworks.pyg import Converter, to_tensor
 from ladle.compat.pyg._collate import Collater, exactly
 from ladle.compat.pyg._contents import Contents
+from ladle.compat.pyg._on_disk import OnDiskDataset
 
 Take = Callable[[np.ndarray], Any]
 
@@ -24,19 +26,22 @@ def pack(contents: Contents, collater: Collater) -> Take:
     base, ids = contents.base, contents.ids
     listed = isinstance(base, list | tuple)
     get, count = (base.__getitem__, len(base)) if listed else (base.get, base.len())
-    numbers = range(count) if ids is None else ids.tolist()
+    numbers = range(count) if ids is None else np.arange(count)[ids].tolist()
     if not numbers:
         raise ValueError("the dataset is empty")
+    if isinstance(base, OnDiskDataset) and (source := base._shelf.source()):
+        return _graphs(source if ids is None else source.subset(numbers), get(0), collater)
     if not listed:
         first = get(numbers[0])
         exactly([first], collater.exclude)  # before any time is spent on the rest
         if whole := _from_columns(base, first, collater.exclude):
-            return _graphs(whole if ids is None else arrays(whole).take(ids), first, collater)
+            chosen = whole if ids is None else arrays(whole).take(numbers)
+            return _graphs(arrays(chosen), first, collater)
     return _pack([get(number) for number in numbers], collater, ())
 
 
-def _graphs(graphs: Record, like: Any, collater: Collater) -> Take:
-    take, convert = arrays(graphs).take, Converter(like, collater.follow, collater.exclude)
+def _graphs(graphs: Source, like: Any, collater: Collater) -> Take:
+    take, convert = graphs.take, Converter(like, collater.follow, collater.exclude)
     return lambda ids: convert(take(ids))
 
 
@@ -45,7 +50,7 @@ def _pack(samples: Sequence[Any], collater: Collater, path: Path) -> Take:
     first, numbers = samples[0], range(len(samples))
     join.require_same([type(s).__name__ for s in samples], f"the type of {label(path)}", numbers)
     if pyg.is_data(first):
-        return _graphs(exactly(samples, collater.exclude), first, collater)
+        return _graphs(arrays(exactly(samples, collater.exclude)), first, collater)
     if isinstance(first, Mapping):
         join.require_same_keys([sample.keys() for sample in samples], path, numbers)
         parts = {key: _pack([s[key] for s in samples], collater, (*path, key)) for key in first}

@@ -1,0 +1,87 @@
+"""PyG's `OnDiskDataset`, on a Ladle store."""
+
+import itertools
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+import torch_geometric.data
+
+from ladle.compat.pyg._shelf import STORE, Shelf
+
+_CHUNK = 1024
+
+
+class OnDiskDataset(torch_geometric.data.OnDiskDataset):
+    """Graphs with the same fields, in the store `<root>/processed/graphs.ladle`.
+
+    What is added reaches the disk when the dataset is next read, measured or closed.
+    """
+
+    def __init__(
+        self,
+        root: str,
+        transform: Any = None,
+        pre_filter: Any = None,
+        backend: str = "sqlite",
+        schema: Any = object,
+        log: bool = True,
+    ) -> None:
+        if backend == "rocksdb":
+            warnings.warn("backend has no effect: the graphs go to a Ladle store", stacklevel=2)
+        self._shelf = Shelf(Path(root).expanduser().absolute() / "processed")
+        super().__init__(str(root), transform, pre_filter, backend, schema, log)
+        if not len(self) and (old := Path(self.processed_dir, f"{backend}.db")).exists():
+            raise ValueError(
+                f"{old} holds pickles, which Ladle does not read; open it with PyG's OnDiskDataset "
+                "and pass that to extend() of one with another root"
+            )
+
+    @property
+    def processed_file_names(self) -> str:
+        return f"{STORE}/ladle.json"
+
+    def _process(self) -> None:
+        try:
+            super()._process()
+        except BaseException:
+            self._shelf.abandon()  # or a part would pass for the whole next time
+            raise
+        self.close()
+
+    @property
+    def db(self) -> NoReturn:
+        raise NotImplementedError(f"there is no database; use ladle.read('{self._shelf.path}')")
+
+    def close(self) -> None:
+        self._shelf.close()
+
+    def append(self, data: Any) -> None:
+        self.extend([data])
+
+    def extend(self, data_list: Iterable[Any], batch_size: int | None = None) -> None:
+        """Add graphs, `batch_size` at a time. If one does not fit, the earlier batches are kept."""
+        rest = iter(data_list)
+        while chunk := list(itertools.islice(rest, batch_size or _CHUNK)):
+            self._shelf.add([self.deserialize(self.serialize(data)) for data in chunk])
+
+    def len(self) -> int:
+        return self._shelf.count()
+
+    def get(self, idx: int) -> Any:
+        return self._shelf.graphs([idx])[0]
+
+    def multi_get(self, indices: Any, batch_size: int | None = None) -> list[Any]:
+        """These graphs of the whole store, transformed. One read serves any number."""
+        graphs = self._shelf.graphs(
+            range(self.len())[indices] if type(indices) is slice else indices
+        )
+        return graphs if self.transform is None else list(map(self.transform, graphs))
+
+    def __getitems__(self, indices: list[int]) -> list[Any]:
+        if type(self).get is not OnDiskDataset.get:
+            return [self[index] for index in indices]
+        own = self.indices()
+        return self.multi_get(np.array([own[index] for index in indices]))

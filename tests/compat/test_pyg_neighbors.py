@@ -1,0 +1,89 @@
+"""The drop-in `NeighborLoader`. PyG's own needs pyg-lib, so it runs in its own environment."""
+
+import subprocess
+from pathlib import Path
+
+import pyg_neighbor_cases as cases
+import pytest
+import torch
+from lightning.pytorch.utilities.data import _update_dataloader
+from pyg_samples import equal
+from torch_geometric.utils import is_undirected, k_hop_subgraph
+
+from ladle.compat.pyg import NeighborLoader
+
+PEER = Path(__file__).parents[2] / ".peers" / "pyglib" / "bin" / "python"
+
+
+def test_whole_neighbourhoods_equal_pygs():
+    if not PEER.exists():
+        pytest.skip("PyG with pyg-lib is not installed; see benchmarks/install_peers.sh")
+    theirs = subprocess.run([PEER, cases.__file__], check=True, capture_output=True, text=True)
+    assert cases.describe(NeighborLoader).splitlines() == theirs.stdout.splitlines()
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_batch_is_the_neighbourhood_of_its_inputs(workers):
+    data = cases.graph()
+    loader = NeighborLoader(data, [-1, -1], data.train_mask, batch_size=4, num_workers=workers)
+    inputs = []
+    for batch in loader:
+        inputs += batch.input_id.tolist()
+        equal(batch.n_id[: batch.batch_size], batch.input_id)
+        equal(batch.n_id.sort()[0], k_hop_subgraph(batch.input_id, 2, data.edge_index)[0])
+        equal(batch.n_id[batch.edge_index], data.edge_index[:, batch.e_id])
+        equal([batch.x, batch.edge_attr], [data.x[batch.n_id], data.edge_attr[batch.e_id]])
+        assert (sum(batch.num_sampled_nodes), batch.name) == (batch.num_nodes, "kept")
+    assert inputs == data.train_mask.nonzero().ravel().tolist()
+
+
+def test_draws_follow_torchs_seed():
+    loader = NeighborLoader(cases.graph(), [1], batch_size=8, shuffle=True)
+    runs = []
+    for seed in (1, 1, 2):
+        torch.manual_seed(seed)
+        runs.append([batch.e_id.tolist() for batch in loader])
+    assert runs[0] == runs[1] != runs[2]
+    assert all(batch.edge_index[1].bincount().max() == 1 for batch in loader)
+
+
+def test_weights_times_and_both_directions():
+    data = cases.graph()
+    data.edge_weight = (torch.arange(data.num_edges) % 2).float()
+    (batch,) = NeighborLoader(data, [2, 2], weight_attr="edge_weight", batch_size=99)
+    assert batch.num_edges and batch.edge_weight.all()
+    for batch in NeighborLoader(data, [2, 2], time_attr="time", batch_size=9):
+        assert (batch.time <= batch.time[batch.batch]).all()
+    (batch,) = NeighborLoader(data, [2], [0, 1], subgraph_type="bidirectional", batch_size=2)
+    assert batch.num_edges and is_undirected(batch.edge_index)
+
+
+def test_fields_are_read_for_each_batch():
+    loader = NeighborLoader(cases.graph(), [2], batch_size=99, transform=lambda b: b.to_dict())
+    loader.data.num_nodes, loader.data.extra = 30, torch.arange(30, dtype=torch.bfloat16)
+    del loader.data.x
+    (batch,) = loader
+    assert "x" not in batch and batch["extra"].tolist() == batch["n_id"].tolist()
+
+
+def test_lightning_can_give_it_a_sampler():
+    loader = NeighborLoader(cases.typed(), [2], "a", batch_size=4)
+    (batch,) = _update_dataloader(loader, [5, 2])
+    assert batch["a"].n_id[: batch["a"].batch_size].tolist() == [5, 2]
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        ({"subgraph_type": "induced"}, NotImplementedError),
+        ({"directed": False}, NotImplementedError),
+        ({"data": (None, None)}, NotImplementedError),
+        ({"temporal_strategy": "first"}, ValueError),
+        ({"weight_attr": "missing"}, ValueError),
+        ({"input_time": torch.zeros(30)}, ValueError),
+        ({"batchsize": 1}, TypeError),
+    ],
+)
+def test_unsupported_arguments_raise(options, error):
+    with pytest.raises(error):
+        NeighborLoader(**{"data": cases.graph(), "num_neighbors": [1]} | options)

@@ -1,0 +1,150 @@
+"""The drop-in `OnDiskDataset`."""
+
+import gc
+import pickle
+
+import pytest
+import torch
+import torch_geometric.data
+import torch_geometric.loader
+from pyg_samples import Held, counted, equal, hetero, indexed, many, molecule, pair, sparse
+from torch_geometric.data import Data
+
+import ladle
+from ladle.compat.pyg import DataLoader, OnDiskDataset
+
+pytestmark = pytest.mark.filterwarnings("ignore:Sparse (CS|inv)")
+
+
+def filled(root, graphs, **options):
+    dataset = OnDiskDataset(root, **options)
+    dataset.extend(graphs)
+    return dataset
+
+
+def batches(graphs, **options):
+    return list(torch_geometric.loader.DataLoader(graphs, 4, **options))
+
+
+def shifted(graph):
+    graph.x = graph.x + 1
+    return graph
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("transform", [None, shifted])
+def test_two_graphs_make_one_batch(tmp_path, workers, transform):
+    graphs = [Data(x=torch.rand(3, 8)), Data(x=torch.rand(4, 8))]
+    dataset = filled(tmp_path, graphs, transform=transform)
+    loader = DataLoader(dataset, 2, num_workers=workers)
+    (batch,) = loader
+    assert (batch.num_nodes, batch.batch.tolist()) == (7, [0, 0, 0, 1, 1, 1, 1])
+    equal(batch.x, torch.cat([graph.x for graph in graphs]) + bool(transform))
+    assert loader.packed == (not transform)
+    dataset.close()
+
+
+@pytest.mark.parametrize("kind", [molecule, counted, pair, hetero, indexed, sparse])
+def test_graphs_come_back_as_they_went_in(tmp_path, kind):
+    graphs = many(kind, 12)
+    for graph in graphs:
+        graph.energy = torch.rand(())
+    dataset = OnDiskDataset(tmp_path)
+    for graph in graphs[:3]:
+        dataset.append(graph)
+    equal(dataset[-1], graphs[2])
+    dataset.extend(graphs[3:], batch_size=4)
+    dataset.close()
+    options = {"follow_batch": ["x"], "exclude_keys": ["z"]}
+    for found in (dataset, OnDiskDataset(tmp_path), pickle.loads(pickle.dumps(dataset))):
+        equal(list(found), graphs)
+        equal(found.multi_get(slice(2, 5)), graphs[2:5])
+        equal(list(DataLoader(found, 4, **options)), batches(graphs, **options))
+    equal(list(DataLoader(dataset[:2:-1], 4)), batches(graphs[:2:-1]))
+    equal(batches(dataset[:2:-1]), batches(graphs[:2:-1]))
+    assert len(ladle.read(tmp_path / "processed" / "graphs.ladle")) == 12
+
+
+def test_an_in_memory_dataset_moves_to_disk(tmp_path):
+    held = Held(many(molecule, 9))
+    theirs = held.to_on_disk_dataset(str(tmp_path / "theirs"), log=False)
+    for dataset in (theirs, filled(tmp_path / "a", held), filled(tmp_path / "b", theirs)):
+        equal(list(DataLoader(dataset, 4)), batches(held), strict=False)
+    theirs.close()
+    with pytest.raises(ValueError, match="holds pickles"):
+        OnDiskDataset(tmp_path / "theirs")
+
+
+def test_a_loader_sees_what_is_added(tmp_path):
+    graphs = many(molecule, 9)
+    dataset = OnDiskDataset(tmp_path)
+    loader = DataLoader(dataset, 4)
+    for count in (0, 5, 9):
+        dataset.extend(graphs[len(dataset) : count])
+        equal(list(loader), batches(graphs[:count]))
+    with pytest.raises(IndexError):
+        dataset.get(9)
+
+
+@pytest.mark.parametrize(
+    ("odd", "error", "message"),
+    [
+        (Data(x=torch.ones(2, 1), y=1), ValueError, "sample 1 differs from the others in 'y'"),
+        (Data(x=torch.ones(2, 3)), ValueError, "sample 1 has float32 .3."),
+        ({"x": 1}, TypeError, "sample 1 is a dict, not a Data"),
+    ],
+)
+def test_a_graph_that_does_not_fit_loses_nothing(tmp_path, odd, error, message):
+    usual = Data(x=torch.ones(2, 1))
+    dataset = filled(tmp_path, [usual])
+    with pytest.raises(error, match=message):
+        dataset.append(odd)
+    dataset.append(usual)
+    equal(list(dataset), [usual] * 2)
+
+
+def test_objects_are_refused_and_never_pickled(tmp_path):
+    dataset = OnDiskDataset(tmp_path)
+    with pytest.raises((TypeError, ValueError), match="notes"):
+        dataset.append(Data(x=torch.ones(1), notes=object()))
+    dataset.append(Data(x=torch.ones(1)))
+    assert len(dataset) == 1
+
+
+def test_a_dataset_that_is_never_closed_is_saved(tmp_path):
+    filled(tmp_path, many(molecule, 3))
+    gc.collect()
+    assert len(OnDiskDataset(tmp_path)) == 3
+
+
+def test_a_subclass_is_processed_once_and_whole(tmp_path):
+    graphs, runs = many(molecule, 3), []
+
+    class Molecules(OnDiskDataset):
+        def __init__(self, root):
+            super().__init__(root, schema={"x": {"dtype": torch.float, "size": (-1, 11)}})
+
+        def process(self):
+            runs.append(1)
+            self.extend(graphs)
+            if len(runs) == 1:
+                raise KeyboardInterrupt
+
+        def serialize(self, data):
+            return {"x": data.x}
+
+        def deserialize(self, data):
+            return Data(pos=data["x"])
+
+    with pytest.raises(KeyboardInterrupt):
+        Molecules(tmp_path)
+    for _ in range(2):
+        equal(list(Molecules(tmp_path)), [Data(pos=graph.x) for graph in graphs])
+    assert len(runs) == 2
+
+
+def test_backends(tmp_path):
+    with pytest.raises(ValueError, match="backend"):
+        OnDiskDataset(tmp_path, backend="other")
+    with pytest.warns(UserWarning, match="no effect"):
+        assert isinstance(OnDiskDataset(tmp_path, backend="rocksdb"), torch_geometric.data.Dataset)
