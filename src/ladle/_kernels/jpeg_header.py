@@ -145,7 +145,8 @@ def _parse(data: Any, header: Any) -> None:
         at = end
 
 
-@kernel
+# Too short to be worth handing the GIL over.
+@kernel(nogil=False)
 def parse(addresses: Any, sizes: Any, headers: Any) -> None:
     """Fill zeroed `headers`. Of a file that is not plain, only the orientation is of use."""
     for i in range(len(headers)):

@@ -93,7 +93,8 @@ def _mode(to: Any, mode: int) -> int:
     return NEAREST if whole and abs(to[0, 0]) == abs(to[1, 1]) == 1 else mode
 
 
-@kernel
+# Too short to be worth handing the GIL over.
+@kernel(nogil=False)
 def boxes(maps: Any, sizes: Any, modes: Any, antialias: bool, width: int, height: int) -> Any:
     """The part (left, top, width, height) of each image that its output draws on."""
     found = np.empty((len(maps), 4), np.int64)
@@ -270,6 +271,14 @@ def _subtract(mean: Any, mirrored: bool, row: Any) -> None:
 def _write(row: Any, gain: Any, bias: Any, y: int, planar: bool, out: Any) -> None:
     """Into `out`, which is (channels, height, width) if planar and else (1, height, the rest)."""
     channels, width = len(gain), len(row) // 4
+    if planar and channels == 3:
+        # The commonest case, in the form that the compiler turns into vector code.
+        red, green, blue = out[0, y], out[1, y], out[2, y]
+        a, b = (gain[0], gain[1], gain[2]), (bias[0], bias[1], bias[2])
+        for x in range(width):
+            r, g, v = row[4 * x], row[4 * x + 1], row[4 * x + 2]
+            red[x], green[x], blue[x] = r * a[0] + b[0], g * a[1] + b[1], v * a[2] + b[2]
+        return
     for c in range(channels):
         source, factor, term = row[c:], gain[c], bias[c]
         if planar:

@@ -86,7 +86,9 @@ class Encoded:
         plain, strides = self._headers["plain"], boxes[:, 2] * self.channels
         needs = strides * boxes[:, 3] * plain
         starts = np.cumsum(needs) - needs
-        held = np.cumsum(np.where(plain, needs, self._areas * self.channels)) // _GROUP_BYTES
+        held = np.where(plain, needs, self._areas * self.channels)
+        held[[i for i, raw in self._raw.items() if raw.shape[2] == self.channels]] = 0
+        held = np.cumsum(held) // _GROUP_BYTES
         cuts = [0, *(np.flatnonzero(np.diff(held)) + 1).tolist(), len(boxes)]
         arena = np.empty(np.add.reduceat(needs, cuts[:-1]).max() + _kernels.jpeg.OVERRUN, np.uint8)
         for first, stop in itertools.pairwise(cuts):
