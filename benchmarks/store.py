@@ -2,7 +2,7 @@
 
     python benchmarks/store.py [prepare] [read] [write] [large] [cold]
 
-`large` writes 10M molecules (23 GB) and `cold` reads them; both need Linux. If memory could cache
+`large` writes 10M molecules (24 GB) and `cold` reads them; both need Linux. If memory could cache
 that store, `cold` says so, empties the cache before each round and sizes the advice for 2 GB.
 """
 

@@ -83,7 +83,6 @@ def write_until(step, fault, path, options):
     """Write, with `fault` in place of every change to the disk from number `step` on."""
     calls = itertools.count()
     for name in ("mkdir", "pwrite", "fsync", "replace", "unlink", "ftruncate"):
-
         real = getattr(os, name)
 
         def call(*arguments, real=real):
@@ -209,6 +208,12 @@ def test_a_second_writer_is_refused(tmp_path):
         with pytest.raises(ValueError, match="no committed samples"):
             ladle.read(path)
     assert state(path) == OLD
+
+
+def test_a_forgotten_writer_warns_and_lets_go(tmp_path):
+    with pytest.warns(UserWarning, match="never closed"):
+        ladle.Writer(tmp_path / "s").add(1)
+    assert not (tmp_path / "s").exists()
 
 
 def test_only_a_store_is_replaced_and_only_on_request(tmp_path):

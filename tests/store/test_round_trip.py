@@ -250,7 +250,7 @@ def test_paging_asks_for_single_rows_or_whole_stretches(tmp_path, monkeypatch):
     asked, ask = [], paging._ask
     monkeypatch.setattr(paging, "_ALWAYS_FITS", 0)
     monkeypatch.setattr(paging, "_STRETCH_BYTES", 16 << 10)
-    monkeypatch.setattr(paging, "memory", lambda: 1 << 20)
+    monkeypatch.setattr(paging, "memory", lambda: 4 << 20)
     monkeypatch.setattr(
         paging, "_ask", lambda c, spans: (asked.append(spans.tolist()), ask(c, spans))
     )

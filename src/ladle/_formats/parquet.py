@@ -20,6 +20,8 @@ from ladle._store.saving import PARQUET_SUFFIXES
 
 _NODE_COLUMNS = ("x", "node_feat", "node_attr", "node_labels", "pos", "z")
 _EDGE_COLUMNS = ("edge_attr", "edge_feat", "edge_weight", "edge_type", "edge_labels")
+# A pandas index and the masks of Ladle's splits, which must not pass for features.
+_BOOKKEEPING = ("__index_level_", "split.")
 Names = str | list[str] | None
 
 
@@ -114,7 +116,7 @@ class _Table:
         self, columns: Names, label: str | None, labels: str | None, nodes: Names, edges: Names
     ) -> Source:
         names = self._listed(columns)
-        names = names or [n for n in self._table.column_names if not n.startswith("__index_level_")]
+        names = names or [n for n in self._table.column_names if not n.startswith(_BOOKKEEPING)]
         graphs = "edge_index" in names
         if (nodes or edges) and not graphs:
             raise ValueError("nodes= and edges= need a column 'edge_index'")

@@ -50,11 +50,11 @@ def pieces(source: Source, first: int = 0) -> Iterator[Block]:
             return
 
 
-def views(data: Dataset) -> Iterator[Block]:
+def views(data: Dataset, size: int = 4 * _PIECE_BYTES) -> Iterator[Block]:
     """As `pieces`, without a gather, for columns that were checked when they were packed."""
     columns = data.schema.columns
     for block in data._blocks:
-        step = max(1, 4 * _PIECE_BYTES * block.length // (block.nbytes + 1))
+        step = max(1, size * block.length // (block.nbytes + 1))
         for start in range(0, max(block.length, 1), step):
             stop = min(start + step, block.length)
             ptrs = {table: block.offsets[table][start : stop + 1] for table in data.schema.tables}

@@ -145,10 +145,9 @@ def _decode_container(entry: Any) -> type:
 
 @functools.cache
 def _named_tuple(name: str, keys: tuple[str, ...]) -> type:
-    kind: Any = collections.namedtuple(name, keys)  # type: ignore[misc]
     # No module holds this class, so a batch on its way between processes brings the recipe.
-    kind.__reduce__ = lambda self: (_rebuilt, (name, keys, tuple(self)))
-    return kind
+    members = {"__slots__": (), "__reduce__": lambda own: (_rebuilt, (name, keys, tuple(own)))}
+    return type(name, (collections.namedtuple(name, keys),), members)
 
 
 def _rebuilt(name: str, keys: tuple[str, ...], values: tuple[Any, ...]) -> Any:

@@ -58,7 +58,8 @@ class Folder:
             npy.write_at(draft.fileno(), manifest.encode(state), 0)
             os.fsync(draft.fileno())
         # The names of new files must outlast a power cut before a manifest may rely on them.
-        for folder in (self.path, *(own.parent for own in self._made)):
+        new = [] if self.committed else self._made or [self.path]
+        for folder in (self.path, *(own.parent for own in new)):
             _sync(folder)
         self._made = []
         os.replace(self.path / DRAFT, self.path / NAME)
@@ -89,11 +90,16 @@ class Folder:
 
     def release(self) -> None:
         """Give up the lock, and the folder too if it was made for a store that never came."""
-        with self._lock, contextlib.suppress(OSError):
-            if not self.committed and not self._files():
-                (self.path / LOCK).unlink()
-                if self._made:
-                    self.path.rmdir()
+        import fcntl
+
+        with self._lock:
+            with contextlib.suppress(OSError):
+                if not self.committed and not self._files():
+                    (self.path / LOCK).unlink()
+                    if self._made:
+                        self.path.rmdir()
+            # Closing is not enough while a child that was just forked shares the descriptor.
+            fcntl.flock(self._lock, fcntl.LOCK_UN)
 
 
 def _is_ours(path: Path) -> bool:

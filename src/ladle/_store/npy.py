@@ -18,8 +18,9 @@ import numpy as np
 from ladle._store.manifest import File, damaged
 
 _DIGITS = 20
-# Small enough to be still in the processor's cache when it is written, after its checksum.
-_CHUNK_BYTES = 1 << 20
+# Linux can cache a write of one whole, aligned huge page as such, and a shuffled read of huge
+# pages misses far fewer address translations.
+_CHUNK_BYTES = 2 << 20
 
 
 def header(file: File) -> bytes:
@@ -73,7 +74,7 @@ def open_checked(folder: Path, file: File, mode: int = os.O_RDONLY) -> int:
 @functools.cache
 def libc() -> Any:
     library = ctypes.CDLL(None, use_errno=True)
-    span = [ctypes.c_void_p, ctypes.c_size_t]
+    span: list[Any] = [ctypes.c_void_p, ctypes.c_size_t]
     library.mmap.argtypes = [*span, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64]
     library.mmap.restype = ctypes.c_ssize_t
     library.munmap.argtypes = span
@@ -148,11 +149,13 @@ class Growing:
         name, dtype, shape, crc32 = self.file
         end = self._end
         with self._path.open("r+b", buffering=0) as stream:
-            for chunk in chunks(rows):
-                data = as_bytes(np.asarray(chunk, dtype))
-                crc32 = zlib.crc32(data.data, crc32)
-                write_at(stream.fileno(), data, end)
-                end += len(data)
+            ready = isinstance(rows, np.ndarray) and rows.flags.c_contiguous and rows.dtype == dtype
+            for chunk in [rows] if ready else chunks(rows):
+                rest = as_bytes(np.asarray(chunk, dtype)).data
+                while data := rest[: _CHUNK_BYTES - end % _CHUNK_BYTES]:
+                    crc32 = zlib.crc32(data, crc32)
+                    write_at(stream.fileno(), data, end)
+                    rest, end = rest[len(data) :], end + len(data)
         self.file = File(name, dtype, (shape[0] + len(rows), *shape[1:]), crc32)
         self._end, self._dirty = end, True
 

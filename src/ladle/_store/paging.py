@@ -1,4 +1,4 @@
-"""Advice to the kernel for stores larger than memory. On one that fits, advice only costs time.
+"""Advice to the kernel for stores larger than memory. On one that fits, it would cost time.
 
 By default a page fault reads the pages around it too, which a shuffled read never uses, and faults
 come one at a time. So that is switched off, and each batch's rows are asked for at once. Where
@@ -7,6 +7,7 @@ stretch is asked for, in large reads.
 """
 
 import contextlib
+import itertools
 import math
 import mmap
 import os
@@ -68,11 +69,16 @@ def pager_for(blocks: Sequence[Block]) -> "Pager | None":
         for block in blocks
     ]
     sizes = np.sum([[column.array.nbytes for column in part] for part in parts], axis=0)
-    if sizes.sum() < _ALWAYS_FITS or sizes.sum() < 0.9 * (room := memory()):
+    if sizes.sum() < _ALWAYS_FITS:
+        return None
+    if sizes.sum() < 0.9 * (room := memory()):
+        # What is not cached yet then comes in large reads, and stays as huge pages.
+        for column in itertools.chain(*parts):
+            _advise(column.array, getattr(mmap, "MADV_HUGEPAGE", mmap.MADV_NORMAL))
         return None
     # The small columns are read so often that they stay cached, and are best left alone.
     order = np.argsort(sizes)
-    large = np.sort(order[np.cumsum(sizes[order]) > room // 8])
+    large = np.sort(order[np.cumsum(sizes[order]) > room // 64])
     firsts = ptr_from([block.length for block in blocks])
     return Pager([[part[place] for place in large] for part in parts], firsts, room)
 
@@ -84,8 +90,7 @@ class Pager:
         self._parts, self._firsts = parts, firsts
         arrays = [column.array for part in parts for column in part]
         for array in arrays:
-            start = array.ctypes.data & -mmap.PAGESIZE
-            libc().madvise(start, array.ctypes.data + array.nbytes - start, mmap.MADV_RANDOM)
+            _advise(array, mmap.MADV_RANDOM)
         length, total = int(firsts[-1]), sum(array.nbytes for array in arrays)
         self._stretch = max(1, _STRETCH_BYTES * length // total)
         stretches = length // self._stretch + 1
@@ -120,6 +125,11 @@ class Pager:
                 spans = np.clip([starts[own], stops[own]], first, last) - first
                 for column in self._parts[part]:
                     _ask(column, spans)
+
+
+def _advise(array: np.ndarray, advice: int) -> None:
+    start = array.ctypes.data & -mmap.PAGESIZE
+    libc().madvise(start, array.ctypes.data + array.nbytes - start, advice)
 
 
 def _ask(column: _Column, spans: np.ndarray) -> None:

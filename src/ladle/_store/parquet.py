@@ -14,7 +14,7 @@ from ladle._data.dataset import Dataset
 from ladle._data.ragged import ptr_from
 from ladle._data.roles import SAMPLES, Path, label
 from ladle._data.schema import Column, Schema
-from ladle._data.source import Source, Subset, is_subset
+from ladle._data.source import Source, ids_within
 from ladle._store import blocks, codec, verify
 
 _KEY, _VERSION = b"ladle", 1
@@ -85,9 +85,9 @@ def _to_arrow(block: Block, name: Path, column: Column) -> Any:
 def export(data: Dataset, file: IO[bytes]) -> None:
     schema, masks = data.schema, {}
     for name, part in data.splits.items():
-        if isinstance(part, Subset) and is_subset(part, data):
+        if (ids := ids_within(part, data)) is not None:
             masks[name] = np.zeros(len(data), bool)
-            masks[name][part._ids] = True
+            masks[name][ids] = True
         if name not in masks or masks[name].sum() != len(part):
             masks.pop(name, None)
             message = f"the split {name!r} is no set of samples, so only a store can keep it"

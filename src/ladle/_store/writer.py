@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -9,7 +10,8 @@ from typing import Any, Self
 from ladle._data.block import Block, block_of
 from ladle._data.collate import collate
 from ladle._data.dataset import Dataset, blocks_of
-from ladle._data.source import Source, Subset, is_subset
+from ladle._data.foreign import is_lazy
+from ladle._data.source import Source, ids_within
 from ladle._store import blocks, codec
 from ladle._store.appender import Appender
 from ladle._store.folder import Folder
@@ -100,15 +102,15 @@ class Writer:
 
     def _add_splits(self, source: Source, first: int) -> None:
         for name, part in source.splits.items():
-            subset = is_subset(part, source)
+            ids = ids_within(part, source)
+            subset = ids is not None
             split = self._splits.setdefault(name, Appender(self._folder.path, None, subset))
             if split.subset != subset:
                 raise ValueError(
                     f"the split {name!r} is a subset in only one of {self._folder.path} and the "
                     "new data; rename it"
                 )
-            ids = part._ids + first if isinstance(part, Subset) and subset else None
-            for block in _blocks(part, len(split)) if ids is None else [block_of(ids)]:
+            for block in _blocks(part, len(split)) if ids is None else [block_of(ids + first)]:
                 split.add(block)
 
     def _name_classes(self, classes: Iterable[Any] | None) -> None:
@@ -153,6 +155,15 @@ class Writer:
         else:
             self._abandon()
 
+    def __del__(self) -> None:
+        if hasattr(self, "_folder") and self._folder.held:
+            self._abandon()
+            warnings.warn(
+                f"the writer of {self._folder.path} was never closed, so what it added after its "
+                "last commit is lost; use it in a with block",
+                stacklevel=1,
+            )
+
     def _abandon(self) -> None:
         if self._folder.held:
             self._failed, self._waiting = True, []
@@ -178,4 +189,8 @@ class Writer:
 
 
 def _blocks(source: Source, first: int) -> Iterator[Block]:
-    return blocks.views(source) if type(source) is Dataset else blocks.pieces(source, first)
+    if type(source) is not Dataset:
+        return blocks.pieces(source, first)
+    # Views of memory cost nothing, and each seam between two of them splits a huge page.
+    columns = (column for block in source._blocks for column in block.columns.values())
+    return blocks.views(source) if any(map(is_lazy, columns)) else blocks.views(source, 256 << 20)
