@@ -185,3 +185,29 @@ def test_packing_a_stream_stays_near_the_raw_bytes():
     assert len(data) == 20_000
     assert held < 1.1 * raw
     assert peak < 2.2 * raw
+
+
+def test_to_arrays_a_list_is_a_column():
+    data = ladle.arrays(
+        {"x": [[1, 2], [3, 4]], "y": list(np.arange(2)), "s": np.array(["a", "b"], object)}
+    )
+    same(data.take([1]), {"x": np.array([[3, 4]]), "y": np.array([1]), "s": ["b"]})
+    with pytest.raises(TypeError, match=r"ladle\.pack"):
+        ladle.arrays([np.zeros(8)] * 8)
+    same(next(iter(ladle.Loader((["a", "b"], np.arange(2))))), (["a"], np.array([0])))
+
+
+@pytest.mark.parametrize("empty", [0, 1, 5])
+def test_an_empty_list_agrees_with_any_rows(empty):
+    rows = [Ragged([] if i == empty else [[1, 2]]) for i in range(6)]
+    same(ladle.pack(rows).column(()).values, np.array([[1, 2]] * 5))
+
+
+def test_byte_order_survives_packing():
+    same(ladle.pack([np.arange(3, dtype=">i4")] * 40)[39], np.arange(3, dtype=">i4"))
+
+
+def test_a_split_of_a_split_follows_a_view():
+    data = ladle.arrays(np.arange(9))
+    data.splits = {"train": data[3:][::2]}
+    assert list(data.map(lambda batch, _: -batch).splits["train"]) == [-3, -5, -7]

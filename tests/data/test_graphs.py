@@ -193,3 +193,27 @@ def test_damaged_columns_are_never_followed(column, value):
     array[len(array) // 2] = value
     with pytest.raises(ValueError, match="damaged"):
         data.take(range(30))
+
+
+def test_in_asks_for_a_field_or_a_type():
+    assert ("x" in graphs(1)[0], "z" in graphs(1)[0]) == (True, False)
+    assert ("author" in hetero(1, 1), "author" in hetero(1)) == (True, False)
+
+
+@pytest.mark.parametrize("to", ["numpy", "torch"])
+def test_new_edges_must_leave_a_batch_whole(to):
+    data = ladle.pack([Graph(E, 3, fields={"pick": Ref([3], into="edges")})] * 2)
+    batch = next(iter(ladle.Loader(data, 2, to=to)))
+    edges = batch.edge_index
+    moved = batch.replace(edge_index=edges[:, [0, 4, 4, 4, 4, 5, 6, 7]], pick=None)
+    assert moved.ptr_of("edges").tolist() == [0, 1, 8]
+    crossing = edges + 0
+    crossing[1, 0] = 5
+    for new, words in [
+        (edges[:, 1:], "'pick' points into"),
+        (crossing, "different graphs"),
+        (edges * 1.0, "integers"),
+        (edges[:1], "shaped like"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            batch.replace(edge_index=new)

@@ -51,7 +51,7 @@ def test_lightning_validates_every_epoch_and_resumes_exactly_on_two_ranks(real_d
     whole = run()
     assert (len(whole["roc_auc"]), whole["steps"]) == (4, sum(lengths))
     assert whole["roc_auc"][-1] == whole["in_one_process"]
-    resumed = run("--resume", "checkpoints/step=25.ckpt")
+    resumed = run("--resume", "checkpoints/step=50.ckpt")
     assert resumed == whole | {"roc_auc": whole["roc_auc"][1:]}
 
 

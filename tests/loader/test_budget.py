@@ -141,3 +141,43 @@ def test_a_fitted_budget_wastes_little_on_nci1(real_data):
         )
         assert min(real[:2]) >= 0.95
         assert 120 < real[2] < 136
+
+
+def test_a_list_is_packed_so_that_every_type_counts():
+    every = [ladle.HeteroGraph({"p": 1})] + [ladle.HeteroGraph({"p": 1, "a": 50})] * 3
+    assert [batch.num_nodes for batch in Loader(every, Budget(nodes=60))] == [52, 51, 51]
+    with pytest.raises(ValueError, match=r"ladle\.pack"):
+        Loader(range(9), Budget(samples=2))
+
+
+def test_one_reference_a_graph_can_be_padded():
+    data = ladle.pack(ladle.Graph(num_nodes=n, fields={"root": ladle.Ref(n - 1)}) for n in (2, 3))
+    (batch,) = Loader(data, Budget(nodes=9, samples=4, pad=True))
+    assert batch.root.tolist() == [1, 4, 5, 5]
+
+
+class Growing(ladle.Source):
+    length = 8
+
+    def __len__(self):
+        return self.length
+
+    def take(self, ids):
+        return DATA.take(ids)
+
+
+def test_a_source_that_grew_is_refused():
+    source = Growing()
+    loader = Loader(source, Budget(nodes=20))
+    source.length = 10**9
+    with pytest.raises(ValueError, match="grown"):
+        next(iter(loader))
+
+
+def test_a_replacement_keeps_to_the_budget():
+    def picky(batch, step):
+        return batch if 1 not in step.ids else 1 / 0
+
+    data = ladle.pack(ladle.Graph(num_nodes=n) for n in (18, 1, 3, 3))
+    loader = Loader(data, Budget(nodes=20), transform=picky, on_error="replace")
+    assert [batch.num_nodes for batch in loader] == [18, 6]

@@ -51,6 +51,7 @@ def test_torch_batches_move_pickle_and_carry_gradients():
         assert {t.device.type for t in (moved.x, moved.edge_index, moved.batch, moved.ptr)} == {
             "meta"
         }
+    assert first([ladle.Ragged([1])], to="torch").to("meta").ptr.is_meta
     hidden = batch.x.clone().requires_grad_()
     batch.replace(nodes={"h": hidden * 2})[1].h.sum().backward()
     same(hidden.grad[:, 0].numpy(), 2 * (batch.batch == 1).float().numpy())

@@ -260,3 +260,22 @@ def test_a_trainer_that_keeps_a_stale_length_is_warned():
     assert len(list(loader)) == len(epoch(Loader(np.arange(5), 3, last="drop")))
     with pytest.warns(UserWarning, match="reload_dataloaders_every_n_epochs"):
         loader.sampler.set_epoch(1)
+
+
+def test_rolled_samples_of_a_changing_iterable_are_its_own():
+    class Changing:
+        start = -10
+
+        def __iter__(self):
+            self.start += 10
+            return iter([self.start, self.start + 1])
+
+    loader = Loader(Changing(), 5, last="roll")
+    assert [epoch(loader) for _ in range(3)] == [[], [], [[0, 1, 10, 11, 20]]]
+
+
+def test_the_state_follows_set_epoch_after_a_break():
+    loader = Loader(np.arange(9), 2)
+    next(iter(loader))
+    loader.set_epoch(1)
+    assert (loader.state_dict()["epoch"], loader.state_dict()["position"]) == (1, 0)

@@ -23,7 +23,7 @@ def test_one_hot_replaces_or_adds_and_refuses_unknown_labels():
     same(PAIR.map(transforms.one_hot("y", 3)).take([1, 0]).y, np.array([[0, 1, 0], [1, 0, 0]]))
     graph = PAIR.map(transforms.one_hot("y", 2, out="hot", dtype=bool))[1]
     assert (graph.y, graph.hot.tolist()) == (1, [False, True])
-    pairs = ladle.arrays((np.zeros(2), np.array([1, -1]))).map(transforms.one_hot(1, 2))
+    pairs = ladle.arrays((np.zeros(2), np.array([1, -1]))).map(transforms.one_hot(-1, 2))
     assert pairs[0][1].tolist() == [0, 1]
     with pytest.raises(ValueError, match="label -1"):
         pairs[1]

@@ -242,3 +242,15 @@ def test_a_program_that_ends_amid_a_pass_lets_its_threads_finish(tmp_path):
     """
     words = run_script(tmp_path, script).communicate()[0].split()
     assert words.count("in") == words.count("out") < 99
+
+
+def test_a_passing_fault_is_not_retried_away():
+    faults = [OSError("once")]
+
+    def flaky(batch, step):
+        if step.index == 50 and faults:
+            raise faults.pop()
+        return batch
+
+    with pytest.raises(OSError, match=r"once.*step 50"):
+        list(Loader(np.arange(200), workers=2, transform=flaky))

@@ -29,12 +29,13 @@ class Block:
         return sum(array.nbytes for array in (*self.columns.values(), *self.offsets.values()))
 
 
-def block_of(batch: Any, first: int = 0) -> Block:
+def block_of(batch: Any, first: int = 0, owned: bool = False) -> Block:
     """A batch's columns, checked. Only text and references are copied.
 
-    `first` is the number that errors give to the batch's first sample.
+    `first` is the number that errors give to the batch's first sample. With `owned`, the
+    batch is given up, and references that lie row by row are renumbered in place.
     """
-    maker = _Maker(first)
+    maker = _Maker(first, owned)
     maker.add((), batch)
     if not maker.lengths:
         raise ValueError("a dataset needs at least one field")
@@ -47,8 +48,8 @@ def block_of(batch: Any, first: int = 0) -> Block:
 
 
 class _Maker:
-    def __init__(self, first: int) -> None:
-        self.first = first
+    def __init__(self, first: int, owned: bool) -> None:
+        self.first, self.owned = first, owned
         self.fields: dict[Path, Field] = {}
         self.containers: dict[Path, type] = {}
         self.nodes: list[Path] = []
@@ -120,7 +121,8 @@ class _Maker:
         return len(rows)
 
     def _local(self, path: Path, rows: np.ndarray, role: Role) -> np.ndarray:
-        rows = np.array(foreign.to_integers(rows, label(path)), order="C")
+        rows = foreign.to_integers(rows, label(path))
+        rows = np.array(rows, order="C", copy=None if self.owned else True)
         refs.shift(rows, role, self.offsets, -1)
         ids = range(self.first, self.first + len(self.offsets[SAMPLES]))
         refs.check(rows, role, self.offsets, path, ids)

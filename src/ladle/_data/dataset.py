@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ladle._data import tree
+from ladle._data import foreign, tree
 from ladle._data.assemble import OWNERS, Assembler, is_transposed
 from ladle._data.block import Block, block_of
 from ladle._data.collate import collate
 from ladle._data.gather import Gather
 from ladle._data.ragged import ptr_from
-from ladle._data.roles import SAMPLES, Path
-from ladle._data.source import Source, Subset, as_ids, check_ids, field_at, is_subset
+from ladle._data.roles import SAMPLES, Path, check_depth, label
+from ladle._data.source import Source, Subset, as_ids, check_ids, field_at, ids_within
 from ladle._data.step import Step
 from ladle._data.unify import merge, unify
 
@@ -122,7 +122,25 @@ def arrays(columns: Any) -> Dataset:
     That is an array, a tensor, an h5py dataset, a sparse matrix, a list of strings, a `Ragged` or
     a batch of graphs, or a dict or tuple of them, each with one entry for each sample.
     """
-    return Dataset([block_of(columns)])
+    return Dataset([block_of(_as_columns(columns, ()))])
+
+
+def _as_columns(value: Any, path: Path) -> Any:
+    """To a user a list is a column, where in a batch it may also be a sample's list of fields."""
+    check_depth(path)
+    if isinstance(value, np.ndarray) and value.dtype.hasobject and value.ndim == 1:
+        value = value.tolist()
+    if (branches := tree.branches(value)) is None:
+        return value
+    if not isinstance(value, list):
+        items = {key: _as_columns(item, (*path, key)) for key, item in branches}
+        return tree.build(tree.kind_of(value), items)
+    if not isinstance(value[0], list | tuple):
+        raise TypeError(
+            f"{label(path)} is a list of {type(value[0]).__name__}; use ladle.pack if those are "
+            "samples, or a tuple if they are columns"
+        )
+    return foreign.to_array(value)
 
 
 def only_graph(source: Source) -> Any:
@@ -163,8 +181,8 @@ def concatenate(sources: Sequence[Source]) -> Source:
     splits: dict[str, list[np.ndarray]] = {}
     for source, first in zip(sources, ptr_from(list(map(len, sources))), strict=False):
         for name, part in source.splits.items():
-            if is_subset(part, source):
-                splits.setdefault(name, []).append(part._ids + first)
+            if (ids := ids_within(part, source)) is not None:
+                splits.setdefault(name, []).append(ids + first)
     whole.splits = {name: Subset(whole, np.concatenate(ids)) for name, ids in splits.items()}
     return whole
 

@@ -1,5 +1,6 @@
 """Building and changing graphs: each value is given a role and checked against its table."""
 
+import operator
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -65,7 +66,7 @@ class Draft:
                 raise ValueError(f"{label(table)} needs one offset more than there are graphs")
             keep = self.base is not None and hasattr(rows, "shape")
             self.ptrs[table], rows = rows if keep else ptr, ptr[-1]
-        if not isinstance(rows, int | np.integer) or rows < 0:
+        if not hasattr(rows, "__index__") or operator.index(rows) < 0:
             raise ValueError(f"the row count of {label(table)} must be 0 or more, not {rows!r}")
         self.counts[table] = int(rows)
 
@@ -161,20 +162,49 @@ class Draft:
             return self.add(path[:-1], {path[-1]: value}, role.table if shared else None)
         if not foreign.is_sparse(value) and role.form != "object":
             value = self._array(value)
+            if role.into:
+                self._check_like(path, value, role)
             leads = role.table == path or (role.table in self.edges and path[-1] == "edge_index")
             if leads and (role.into or self.ptrs is None):
                 self._resize(path, value, role)
         self._put(path, value, role)
 
     def _resize(self, path: Path, values: Any, role: Role) -> None:
-        rows = values.shape[role.axis]
+        """Take a table's size from the field that leads it."""
         if self.ptrs is None:
-            self.counts[role.table] = rows
-        elif isinstance(values, np.ndarray) or self.counts.get(role.table) != rows:
-            target = self.ptrs[role.into[0]]
+            self.counts[role.table] = values.shape[role.axis]
+        elif not foreign.is_a(values, "jax.core", "Tracer"):
             lanes = np.moveaxis(foreign.to_array(values), role.axis, -1)
-            ptr = refs.ptr_of(lanes, foreign.to_array(target), path)
-            self.size(role.table, target.new_tensor(ptr) if foreign.is_tensor(target) else ptr)
+            targets = [foreign.to_array(self.ptrs[table]) for table in role.into]
+            ptr, like = refs.ptr_of(lanes, targets, path), self.ptrs[role.into[0]]
+            self.size(role.table, like.new_tensor(ptr) if foreign.is_tensor(like) else ptr)
+
+    def _check_like(self, path: Path, new: Any, role: Role) -> None:
+        old = self.values[path]
+        shapes = [
+            [n for a, n in enumerate(v.shape) if a != role.axis % len(v.shape)]
+            for v in (old, new)
+            if len(v.shape)
+        ]
+        if (
+            "int" not in str(new.dtype)
+            or len(old.shape) != len(new.shape)
+            or shapes[:1] != shapes[1:]
+        ):
+            raise ValueError(
+                f"{label(path)} must stay integers, shaped like {tuple(old.shape)}"
+            )
+
+    def _check_pointers(self) -> None:
+        """References that were left as they were must find their table as it was."""
+        assert self.base is not None
+        for path, role in self.roles.items():
+            for table in role.into if self.values[path] is self.base._values.get(path) else ():
+                if self.counts[table] != self.base._counts[table]:
+                    raise ValueError(
+                        f"{label(path)} points into {label(table)}, whose rows changed; "
+                        "replace it too, or remove it with None"
+                    )
 
     def remove(self, path: Path) -> None:
         if self.base is not None:
@@ -209,6 +239,7 @@ class Draft:
                 )
         owners = None
         if self.base is not None:
+            self._check_pointers()
             owners = self.base._owners
             used = {table for role in self.roles.values() for table in (role.table, *role.into)}
             for table in self.counts.keys() - used - {SAMPLES, *self.nodes, *self.edges}:

@@ -107,6 +107,22 @@ def equal(one: Any, other: Any) -> bool:
     return np.array_equal(one, other, equal_nan=one.dtype.kind == other.dtype.kind == "f")
 
 
+def move(value: Any, device: Any, non_blocking: bool) -> Any:
+    if is_tensor(value):
+        return value.to(device, non_blocking=non_blocking)
+    if isinstance(value, np.ndarray) and str(device) != "cpu" and value.dtype.kind not in "US":
+        raise TypeError(f"NumPy has no device {device}; pass to='torch' to the Loader")
+    if is_a(value, "jax", "Array"):
+        return sys.modules["jax"].device_put(value, device)
+    return value.to(device) if is_a(value, "paddle", "Tensor") else value
+
+
+def pin(value: Any) -> Any:
+    """A dense torch tensor in pinned memory, if there is a CUDA device to pin it for."""
+    dense = is_tensor(value) and not is_sparse(value)
+    return value.pin_memory() if dense and sys.modules["torch"].cuda.is_available() else value
+
+
 def arange(count: int, like: Any) -> Any:
     """0..count-1 in the library, and on the device, of the array `like`."""
     if is_tensor(like):

@@ -61,6 +61,11 @@ def to_arrays(
     return arrays
 
 
+def _exact(dtype: np.dtype) -> np.dtype | None:
+    """The dtype to join in: as given, byte order included, but strings as wide as the widest."""
+    return None if dtype.kind in "US" else dtype
+
+
 def stack(values: Sequence[Any], path: Path, ids: Ids) -> Any:
     """One value a sample: text as a list, the rest as an array with one more axis."""
     kinds = set(map(type, values))
@@ -78,13 +83,17 @@ def stack(values: Sequence[Any], path: Path, ids: Ids) -> Any:
     arrays = to_arrays(values, path, ids)
     remedy = "wrap a field of varying length in ladle.Ragged"
     require_same([array.shape for array in arrays], f"the shape of {label(path)}", ids, remedy)
-    return np.array(arrays)
+    return np.array(arrays, _exact(arrays[0].dtype))
 
 
 def concatenate(values: Sequence[Any], axis: int, path: Path, ids: Ids) -> np.ndarray:
+    if not all(map(len, values)):
+        # An empty list shows no dtype and no shape of a row, so it agrees with anything.
+        telling = [i for i, value in enumerate(values) if np.shape(value) != (0,)] or [0]
+        values, ids = [values[i] for i in telling], [ids[i] for i in telling]
     arrays = to_arrays(values, path, ids)
     try:
-        return np.concatenate(arrays, axis)
+        return np.concatenate(arrays, axis, dtype=_exact(arrays[0].dtype))
     except ValueError:
         rest = [np.moveaxis(array, axis, 0).shape[1:] if array.ndim else None for array in arrays]
         require_same(rest, f"the shape of a row of {label(path)}", ids)

@@ -1,6 +1,5 @@
 """Values whose length differs from sample to sample."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,15 +7,21 @@ import numpy as np
 from ladle._data import foreign, pytree
 
 
-@dataclass(frozen=True, eq=False)
 class Ragged:
     """Any count along the first axis. In a batch, sample i is `values[ptr[i]:ptr[i + 1]]`."""
 
-    values: Any
-    ptr: Any = None
-
-    def __post_init__(self) -> None:
+    def __init__(self, values: Any, ptr: Any = None) -> None:
+        self.values, self.ptr = values, ptr
         pytree.register()
+
+    def __repr__(self) -> str:
+        return f"Ragged({self.values!r}, ptr={self.ptr!r})"
+
+    def to(self, device: Any, non_blocking: bool = False) -> "Ragged":
+        return Ragged(*(foreign.move(own, device, non_blocking) for own in (self.values, self.ptr)))
+
+    def pin_memory(self) -> "Ragged":
+        return Ragged(foreign.pin(self.values), foreign.pin(self.ptr))
 
     def __len__(self) -> int:
         return foreign.count(self.values) if self.ptr is None else len(self.ptr) - 1

@@ -1,8 +1,7 @@
 """What graphs and batches of graphs share: fields with roles, and the offsets of their tables."""
 
 import operator
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -175,8 +174,9 @@ class Record:
         """The graphs of this batch."""
         return [self._graph(index) for index in range(len(self))]
 
-    def __iter__(self) -> Iterator[Self]:
-        return map(self._graph, range(len(self)))
+    def __contains__(self, name: Any) -> bool:
+        path = as_path(name)
+        return any(own[: len(path)] == path for own in self._values) or path in self._counts
 
     def _map(self, function: Callable[[Any], Any]) -> Self:
         """A copy with `function` applied to every field, offset and graph number."""
@@ -188,28 +188,11 @@ class Record:
 
     def to(self, device: Any, non_blocking: bool = False) -> Self:
         """A copy on a device. NumPy arrays have only the CPU."""
-
-        def move(value: Any) -> Any:
-            if foreign.is_tensor(value):
-                return value.to(device, non_blocking=non_blocking)
-            if isinstance(value, np.ndarray):
-                if str(device) != "cpu" and value.dtype.kind not in "US":
-                    raise TypeError(f"NumPy has no device {device}; pass to='torch' to the Loader")
-                return value
-            if foreign.is_a(value, "jax", "Array"):
-                return sys.modules["jax"].device_put(value, device)
-            return value.to(device) if foreign.is_a(value, "paddle", "Tensor") else value
-
-        return self._map(move)
+        return self._map(lambda value: foreign.move(value, device, non_blocking))
 
     def pin_memory(self) -> Self:
         """A copy whose torch tensors are pinned, if there is a CUDA device to pin them for."""
-
-        def pin(value: Any) -> Any:
-            pinnable = foreign.is_tensor(value) and sys.modules["torch"].cuda.is_available()
-            return value.pin_memory() if pinnable else value
-
-        return self._map(pin)
+        return self._map(foreign.pin)
 
     def _content(self) -> dict[Any, Any]:
         """What equality compares. An empty node or edge type is as good as none."""

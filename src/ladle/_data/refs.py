@@ -66,12 +66,14 @@ def check_facts(
             )
 
 
-def ptr_of(values: np.ndarray, target: np.ndarray, path: Path) -> np.ndarray:
+def ptr_of(values: np.ndarray, targets: Sequence[np.ndarray], path: Path) -> np.ndarray:
     """Offsets for a batch's references, found from the samples that they point into."""
-    first = values.reshape(-1, values.shape[-1])[0] if values.size else np.empty(0, np.int64)
-    owners = np.searchsorted(target, first, side="right") - 1
+    lanes = values.reshape(-1, values.shape[-1]) if values.size else np.empty((2, 0), np.int64)
+    owners = np.searchsorted(targets[0], lanes[0], side="right") - 1
     if (np.diff(owners) < 0).any():
         raise ValueError(f"the new {label(path)} must keep each graph's entries together, in order")
-    if len(owners) and not 0 <= owners[0] <= owners[-1] < len(target) - 1:
+    if len(owners) and not 0 <= owners[0] <= owners[-1] < len(targets[0]) - 1:
         raise ValueError(f"the new {label(path)} points outside the batch")
-    return np.searchsorted(owners, np.arange(len(target)))
+    if ((lanes[1:] < targets[-1][owners]) | (lanes[1:] >= targets[-1][owners + 1])).any():
+        raise ValueError(f"the new {label(path)} joins rows of different graphs")
+    return np.searchsorted(owners, np.arange(len(targets[0])))

@@ -5,7 +5,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 
@@ -142,9 +142,9 @@ class Source(ABC):
 
     def _splits_on(self, view: "Source") -> dict[str, "Source"]:
         """This source's splits, as parts of a view that has the same samples."""
+        found = {name: (part, ids_within(part, self)) for name, part in self.splits.items()}
         return {
-            name: Subset(view, part._ids) if is_subset(part, self) else part
-            for name, part in self.splits.items()
+            name: part if ids is None else Subset(view, ids) for name, (part, ids) in found.items()
         }
 
     def _load(self, steps: Sequence[Step]) -> list[Any]:
@@ -180,6 +180,11 @@ class Source(ABC):
             range(0, len(self) + 1, _SCAN), map(block_of, self._batches()), strict=False
         ):
             for table, offsets in block.offsets.items():
+                if table not in self.schema.tables:
+                    raise ValueError(
+                        f"the first sample lacks {label(table)}, which later ones have; "
+                        "ladle.pack the source to learn its sizes"
+                    )
                 sizes = found.setdefault(table, np.zeros(len(self), np.int64))
                 sizes[start : start + block.length] = np.diff(offsets)
         return found
@@ -193,8 +198,19 @@ def field_at(batch: Any, path: Path) -> Any:
     return field
 
 
-def is_subset(part: Source, whole: Source) -> TypeGuard["Subset"]:
+def is_subset(part: Source, whole: Source) -> bool:
     return isinstance(part, Subset) and part._source is whole
+
+
+def ids_within(part: Source, whole: Source) -> np.ndarray | None:
+    """The ids that a subset, of a subset and so on, has in `whole`; None if it is not one."""
+    if not isinstance(part, Subset):
+        return None
+    ids = part._ids
+    if part._source is whole:
+        return ids
+    outer = ids_within(part._source, whole)
+    return None if outer is None else outer[ids]
 
 
 def unwrapped(source: Source, requests: list[np.ndarray]) -> tuple[Source, list[np.ndarray]]:

@@ -1,5 +1,6 @@
 """Random splits and folds, as ids."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from ladle._data.step import draws, key_of
 
 def _dealing_order(length: int, seed: int, labels: Any) -> np.ndarray:
     """The ids in a random order, class after class."""
-    keys = draws(key_of("split", seed), np.arange(length))
+    keys = draws(key_of("split", operator.index(seed)), np.arange(length))
     if labels is None:
         return np.argsort(keys)
     labels = foreign.to_array(labels)

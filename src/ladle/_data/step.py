@@ -84,7 +84,8 @@ def as_transforms(transform: Transform | Iterable[Transform] | None) -> list[Tra
 def apply(transforms: list[Transform], batch: Any, step: Step) -> Any:
     """Run transforms in turn, each with draws of its own."""
     for place, transform in enumerate(transforms):
-        batch = transform(batch, step._changed(place) if place else step._changed())
+        branch = (place,) if place else ()
+        batch = transform(batch, step._changed(*branch, ids=step.ids.copy()))
         if batch is None:
             raise TypeError(f"the transform {transform!r} returned None; return the batch")
     return batch

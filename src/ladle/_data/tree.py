@@ -3,10 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from ladle._data import foreign
 from ladle._data.ragged import Ragged
 from ladle._data.record import Record
 from ladle._data.roles import Objects, Path, check_depth
+
+_SCALARS = (str, bytes, int, float, np.generic)
 
 
 def members(value: Any) -> Iterable[tuple[Any, Any]] | None:
@@ -21,7 +25,7 @@ def members(value: Any) -> Iterable[tuple[Any, Any]] | None:
 def branches(batch: Any) -> Iterable[tuple[Any, Any]] | None:
     """As `members`, in a batch: there a list of text or numbers is one field."""
     if isinstance(batch, list) and (
-        not batch or isinstance(batch, Objects) or isinstance(batch[0], str | bytes | int | float)
+        not batch or isinstance(batch, Objects) or isinstance(batch[0], _SCALARS)
     ):
         return None
     return members(batch)

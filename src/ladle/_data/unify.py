@@ -39,7 +39,13 @@ def _may_lack(schema: Schema, path: Path, types: tuple[Path, ...]) -> bool:
     return path[-1:] == (FACTS,) or owner not in (None, *schema.nodes, *schema.edges)
 
 
+def _is_blank(block: Block, path: Path) -> bool:
+    """Whether a field was only ever an empty list, which shows no dtype and no shape of a row."""
+    return block.schema.fields[path].kind == "array" and block.columns[path].shape == (0,)
+
+
 def _widest(path: Path, blocks: list[Block]) -> Field:
+    blocks = [block for block in blocks if not _is_blank(block, path)] or blocks
     first, *others = (block.schema.fields[path] for block in blocks)
     if first.dtype.kind in "US":
         dtypes = [field.dtype for field in (first, *others) if field.dtype.kind == first.dtype.kind]
@@ -97,7 +103,7 @@ def conform(block: Block, schema: Schema, first: int = 0) -> Block:
 
     def differs(what: str, found: object, expected: object) -> ValueError:
         return ValueError(
-            f"sample {first} has {found} for {what}, but other samples have {expected}; "
+            f"sample {first} differs in {what}: it has {found}, and others have {expected}; "
             "give every sample the same fields, dtypes and shapes"
         )
 
@@ -141,6 +147,9 @@ def conform(block: Block, schema: Schema, first: int = 0) -> Block:
                 columns[path].astype(field.dtype),
                 found._replace(dtype=field.dtype),
             )
+        if field.kind == "array" and _is_blank(block, path):
+            columns[path] = np.empty((0, *field.shape), field.dtype)
+            found = found._replace(dtype=field.dtype, shape=field.shape)
         if found != expected:
             raise differs(label(path), found, field)
     offsets = {t: offsets[t] if t in offsets else _ptr(block, t) for t in schema.tables}

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from ladle._data import tree
+from ladle._data import foreign, tree
 from ladle._extras import require
 from ladle._frameworks import Handoff
 from ladle._frameworks.arrays import converter
@@ -30,14 +30,9 @@ def handoff(device: Any) -> Handoff:
     # A new thread starts on device 0, where pinning would open a second CUDA context.
     home = torch.cuda.current_device() if cuda and device.index is None else device.index
 
-    def pin(value: Any) -> Any:
-        value = to_tensor(value)
-        dense = isinstance(value, torch.Tensor) and value.layout == torch.strided
-        return value.pin_memory() if dense else value
-
     def pinned(batch: Any) -> Any:
         with torch.cuda.device(home):
-            return tree.map_arrays(pin, batch)
+            return tree.map_arrays(lambda value: foreign.pin(to_tensor(value)), batch)
 
     def move(value: Any) -> Any:
         return value.to(device, non_blocking=cuda) if isinstance(value, torch.Tensor) else value

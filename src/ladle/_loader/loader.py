@@ -13,11 +13,11 @@ from ladle._data.source import Source, check_ids
 from ladle._data.step import Step, Transform, as_transforms
 from ladle._loader.maker import Maker
 from ladle._loader.shard import check_shard, resolve_shard
-from ladle._loader.sources import Feed, FeedPass, as_source
+from ladle._loader.sources import Feed, FeedPass, Items, as_source
 from ladle._loader.stats import Stats
 from ladle._loader.workers import Workers, chosen_count
 from ladle._order import state
-from ladle._order.budget import Budget, cutter_for, padded_sizes
+from ladle._order.budget import Budget, cutter_for, padded_sizes, sized
 from ladle._order.cutters import ByCount, BySize
 from ladle._order.orders import Order, whole_number
 from ladle._order.plan import POLICIES, Cursor, OrderStream, Plan
@@ -59,9 +59,12 @@ class Loader:
             raise ValueError("give shuffle=True or a sampler; for both, use sampler.then(Random())")
         if timeout is not None and (workers == 0 or not timeout > 0):
             raise ValueError("a timeout must be above 0, and needs workers to watch")
+        by_size = isinstance(batch_size, Budget)
         self._source = source = as_source(source)
+        if by_size and not isinstance(source, Feed):
+            self._source = source = sized(source.items if isinstance(source, Items) else source)
         indexed = isinstance(source, Source)
-        if not indexed and (shuffle or sampler is not None or isinstance(batch_size, Budget)):
+        if not indexed and (shuffle or sampler is not None or by_size):
             raise ValueError("an iterable is read in order and by count; ladle.pack it first")
         self._sampler = as_sampler(
             (Random() if shuffle else Sequential()) if sampler is None else sampler
@@ -86,7 +89,8 @@ class Loader:
         self._target = to, device
         handoff = _frameworks.handoff(to, device)
         transforms, replace = as_transforms(transform), on_error == "replace"
-        maker = Maker(source if indexed else None, transforms, pad, replace, bool(processes))
+        fits = self._cutter.fits if replace and by_size else None
+        maker = Maker(source if indexed else None, transforms, pad, replace, fits, bool(processes))
         prefetch = None if prefetch is None else whole_number(prefetch, "prefetch", 1)
         self._workers = Workers(maker, handoff.convert, workers, processes, prefetch, timeout)
         self._deliver = handoff.deliver
@@ -128,7 +132,7 @@ class Loader:
             if cursor.epoch != start.epoch:
                 results.close()
                 if feed:
-                    feed.finish()
+                    feed.finish(cursor.tail)
                 if self._owner is me:
                     self._owner, self._running = None, False
 
@@ -196,7 +200,7 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass epoch `epoch`. If that one is due anyway, its place is kept."""
-        if whole_number(epoch, "the epoch") != self._due().epoch:
+        if whole_number(epoch, "the epoch") != self._cursor.epoch or self._owner is not None:
             self._jump(Cursor(int(epoch)))
 
     @property

@@ -1,15 +1,19 @@
 """Making the batches of some steps. A worker process gets a copy of this."""
 
 import contextlib
+import itertools
 import random
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ladle._data.dataset import Dataset
+from ladle._data.source import unwrapped
 from ladle._data.step import Step, Transform, apply
 from ladle.transforms._padding import Padding
 
@@ -40,18 +44,29 @@ class Maker:
     transforms: list[Transform]
     pad: Padding | None
     replace: bool
+    fits: Callable[[np.ndarray], bool] | None
+    """Whether a batch with replaced samples keeps to the loader's limits."""
     seed_globals: bool
+
+    @cached_property
+    def is_columnar(self) -> bool:
+        """Whether loading runs none of a user's code."""
+        return isinstance(unwrapped(self.source, [])[0], Dataset)
 
     def __call__(self, steps: list[Step], held: Any = None) -> Made:
         made, source = Made(), self.source if held is None else held
-        if len(steps) > 1 and not self.seed_globals:
-            # A failure is met again below, at its own step.
+        loaded: list[Any] = []
+        if self.is_columnar:
+            # A gather fails the same way every time, so a failure is met again at its own step.
             with contextlib.suppress(Exception):
-                self._make(source, steps, made)
-        for step in steps[len(made.pairs) :]:
+                loaded = self._load(source, steps, made)
+            if loaded and not self.transforms:
+                made.pairs = list(zip(loaded, steps, strict=True))
+                return made
+        for step, batch in itertools.zip_longest(steps, loaded):
             started = time.perf_counter()
             try:
-                self._make(source, [step], made)
+                self._make(source, step, made, batch)
             except Exception as error:
                 quick = time.perf_counter() - started < _SEARCH_SECONDS
                 if not self._recover(source, step, error, made, quick):
@@ -59,22 +74,27 @@ class Maker:
                     break
         return made
 
-    def _make(self, source: Any, steps: list[Step], made: Made) -> None:
-        with _seeded(steps[0]) if self.seed_globals else _UNSEEDED:
-            started = time.perf_counter()
-            padded = self.pad and not self.transforms and self.pad.gather(steps)
-            batches, pad = (padded, None) if padded else (source._load(steps), self.pad)
-            loaded = time.perf_counter()
-            for batch, step in zip(batches, steps, strict=True):
-                if self.transforms:
-                    batch = apply(self.transforms, batch, step)
-                made.pairs.append((batch if pad is None else pad(batch), step))
-            made.gathering += loaded - started
-            made.transforming += time.perf_counter() - loaded
+    def _load(self, source: Any, steps: list[Step], made: Made) -> list[Any]:
+        """The steps' batches; padded too, unless transforms come first."""
+        started = time.perf_counter()
+        batches = self.pad.load(steps) if self.pad and not self.transforms else source._load(steps)
+        made.gathering += time.perf_counter() - started
+        return batches
+
+    def _make(self, source: Any, step: Step, made: Made, batch: Any = None) -> None:
+        with _seeded(step) if self.seed_globals else _UNSEEDED:
+            if batch is None:
+                (batch,) = self._load(source, [step], made)
+            if self.transforms:
+                started = time.perf_counter()
+                batch = apply(self.transforms, batch, step)
+                batch = self.pad(batch) if self.pad else batch
+                made.transforming += time.perf_counter() - started
+        made.pairs.append((batch, step))
 
     def _failure(self, source: Any, step: Step) -> Exception | None:
         try:
-            self._make(source, [step], Made())
+            self._make(source, step, Made())
         except Exception as error:
             return error
         return None
@@ -91,7 +111,7 @@ class Maker:
                 break
         if bad and self.replace and (mended := self._mended(source, step, list(bad))):
             with contextlib.suppress(Exception):
-                self._make(source, [mended], made)
+                self._make(source, mended, made)
                 for place, failure in bad.items():
                     made.replaced.append((step.index, f"{_name(source, step, place)}: {failure}"))
                 return True
@@ -109,13 +129,19 @@ class Maker:
         valid[bad] = False
         if len(good := np.delete(places, bad)):
             places[bad] = np.resize(good, len(bad))
-            return step._picked(places)._changed(valid=valid)
+            mended = step._picked(places)._changed(valid=valid)
+            return mended if self._fits(mended) else step._picked(good)
         # The batch has no good sample of its own, so one of those that follow stands in.
         for ahead in range(1, _STAND_IN_TRIES if self.source is not None else 0):
             ids = np.full_like(step.ids, (step.ids.max() + ahead) % len(source))
-            if not self._failure(source, mended := step._changed(ids=ids, valid=valid)):
+            whole = step._changed(ids=ids, valid=valid)
+            mended = whole if self._fits(whole) else whole._picked([0])
+            if self._fits(mended) and not self._failure(source, mended):
                 return mended
         return None
+
+    def _fits(self, step: Step) -> bool:
+        return self.fits is None or self.fits(step.ids)
 
 
 def _name(source: Any, step: Step, place: int) -> str:

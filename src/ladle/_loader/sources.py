@@ -33,15 +33,14 @@ def as_source(source: Any) -> "Source | Feed":
 def _is_columns(source: Any) -> bool:
     """Arrays, or a dict or tuple of them. A list always holds samples."""
     if isinstance(source, tuple):
-        return (
-            bool(source) and _is_columns(source[0]) and not isinstance(source[0], Mapping | tuple)
-        )
+        members = (own for own in source if not isinstance(own, Mapping | tuple))
+        return any(isinstance(own, list) or _is_columns(own) for own in members)
     if isinstance(source, Record):
         return source._ptrs is not None
     if isinstance(source, Ragged):
         return source.ptr is not None
-    array = hasattr(source, "dtype") and len(getattr(source, "shape", ())) > 0
-    return array or isinstance(source, Mapping)
+    array = hasattr(source, "dtype") or hasattr(source, "__array__")
+    return (array and len(getattr(source, "shape", ())) > 0) or isinstance(source, Mapping)
 
 
 class Items(Source):
@@ -50,16 +49,16 @@ class Items(Source):
     _threadsafe = False
 
     def __init__(self, items: Any) -> None:
-        self._items = items
+        self.items = items
 
     def __len__(self) -> int:
-        return len(self._items)
+        return len(self.items)
 
     def take(self, ids: Any) -> Any:
         numbers = check_ids(ids, len(self)).tolist()
         if not numbers:
             raise ValueError("a source that is read a sample at a time has no empty batch")
-        return collate([self._items[number] for number in numbers], numbers)
+        return collate([self.items[number] for number in numbers], numbers)
 
 
 class Held:
@@ -85,7 +84,8 @@ class Feed:
 
     def __init__(self, iterable: Iterable[Any]) -> None:
         self.iterable = iterable
-        self.rolled: dict[int, Any] = {}
+        self.rolled: tuple[tuple[int, ...], list[Any]] = (), []
+        """The ids and the samples that the last pass left over."""
 
 
 class FeedPass:
@@ -93,13 +93,15 @@ class FeedPass:
 
     def __init__(self, feed: Feed, chunk: int, tail: tuple[int, ...]) -> None:
         self.chunk, self._feed = chunk, feed
-        if missing := set(tail) - feed.rolled.keys():
+        known, rolled = feed.rolled
+        if tail and tail != known:
             if iter(feed.iterable) is feed.iterable:
                 raise ValueError("a rolled tail cannot be resumed from an iterator that runs once")
-            again = enumerate(itertools.islice(feed.iterable, max(missing) + 1))
-            feed.rolled |= {number: sample for number, sample in again if number in missing}
-        self._waiting = {at: feed.rolled[number] for at, number in enumerate(tail, -len(tail))}
-        self._tail, self._rest, self._seen = tail, iter(feed.iterable), 0
+            wanted, again = set(tail), enumerate(itertools.islice(feed.iterable, max(tail) + 1))
+            found = {number: sample for number, sample in again if number in wanted}
+            rolled = [found[number] for number in tail]
+        self._waiting = dict(zip(range(-len(tail), 0), rolled, strict=False))
+        self._rest, self._seen = iter(feed.iterable), 0
         self._head: list[Any] = []
 
     def read(self, start: int, count: int) -> np.ndarray:
@@ -128,8 +130,7 @@ class FeedPass:
         self._waiting = {at: own for at, own in self._waiting.items() if at > positions[-1]}
         return held
 
-    def finish(self) -> None:
-        """Keep what no step took, in case it rolls into the next epoch."""
-        self._feed.rolled = {
-            at if at >= 0 else self._tail[at]: sample for at, sample in self._waiting.items()
-        }
+    def finish(self, tail: tuple[int, ...]) -> None:
+        """Keep the samples that roll into the next epoch."""
+        left = list(self._waiting.values())
+        self._feed.rolled = tail, left[len(left) - len(tail) :]

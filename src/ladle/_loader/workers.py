@@ -6,11 +6,10 @@ import queue
 import time
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
-from ladle._data.dataset import Dataset
-from ladle._data.source import unwrapped
+from ladle._data.dataset import arrays
 from ladle._data.step import Step
 from ladle._loader.maker import Made, Maker
 from ladle._loader.sources import FeedPass
@@ -71,10 +70,9 @@ class Workers:
                 return
         yield from self._ahead(steps, feed, first, count)
 
-    @cached_property
+    @property
     def _plain(self) -> bool:
-        data = unwrapped(self.maker.source, [])[0]
-        return isinstance(data, Dataset) and not self.maker.transforms
+        return self.maker.is_columnar and not self.maker.transforms
 
     def _job_size(self, most: int) -> int:
         return max(1, min(most, int(_JOB_SECONDS / self._step_seconds)))
@@ -99,6 +97,8 @@ class Workers:
             if self.processes:
                 from ladle._loader.processes import Process
 
+                if getattr(self.maker.source, "_threadsafe", False):
+                    arrays([0]).take([0])  # or every forked child would load Numba for itself
                 method = self.processes if isinstance(self.processes, str) else None
                 for _ in range(count):
                     processes.append(Process(self.maker, method, processes))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ladle._data.dataset import pack
 from ladle._data.roles import SAMPLES, Path, label
 from ladle._data.source import Source
 from ladle._order.cutters import BySize
@@ -53,8 +54,9 @@ class Budget:
         return {name: limit for name, limit in limits.items() if limit is not None}
 
     @classmethod
-    def fit(cls, data: Source, samples: int = 128, pad: bool = False, **options: Any) -> "Budget":
+    def fit(cls, data: Any, samples: int = 128, pad: bool = False, **options: Any) -> "Budget":
         """Limits that every sample fits, for batches of about `samples`. `options` pass through."""
+        data = sized(data)
         samples = min(whole_number(samples, "samples", 1), len(data))
         if not samples:
             raise ValueError("a Budget cannot be fitted to no samples")
@@ -72,6 +74,17 @@ class Budget:
         return cls(
             limits.pop("nodes", None), limits.pop("edges", None), most, limits, pad, **options
         )
+
+
+def sized(data: Any) -> Source:
+    """A source that knows its samples' sizes."""
+    if isinstance(data, list):
+        return pack(data)
+    if not isinstance(data, Source):
+        raise ValueError(
+            "a Budget needs each sample's size in advance; ladle.pack the source first"
+        )
+    return data
 
 
 def _varying_tables(data: Source) -> list[Path]:

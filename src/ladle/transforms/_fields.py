@@ -36,7 +36,10 @@ def one_hot(
 
 def _one_hot(field: Any, classes: int, out: str | None, dtype: Any, batch: Any, step: Step) -> Any:
     path = as_path(field)
-    labels = batch._field(path) if isinstance(batch, Record) else batch[field]
+    items = dict(tree.members(batch) or ())
+    if isinstance(batch, tuple | list) and isinstance(field, int):
+        field = list(items)[field]
+    labels = batch._field(path) if isinstance(batch, Record) else items[field]
     if labels.ndim > 1 and labels.shape[-1] == 1:
         labels = labels[..., 0]
     rows = labels[..., None] == np.arange(classes)
@@ -44,7 +47,6 @@ def _one_hot(field: Any, classes: int, out: str | None, dtype: Any, batch: Any, 
         raise ValueError(f"{label(path)} has the label {labels[~known][0]}, not 0..{classes - 1}")
     rows = rows.astype(dtype)
     if not isinstance(batch, Record):
-        items = dict(tree.members(batch) or ())
         return tree.build(tree.kind_of(batch), items | {field if out is None else out: rows})
     draft, table = Draft(frozenset(dir(type(batch))), batch), batch._table(path)
     if out is None:

@@ -22,6 +22,9 @@ class Padding:
 
     def __init__(self, sizes: dict[Path, int], fill: Mapping[Any, Any], source: Source) -> None:
         self._sizes, self._source = sizes, source
+        # An empty graph's one reference points into the dummy, which no stored sample can do.
+        roles = [field.role for field in source.schema.fields.values()]
+        self._refers_once = any(role.into and role.table == SAMPLES for role in roles)
         self._fill = {"sample_id": -1, **fill}
 
     def __call__(self, batch: Any) -> Record:
@@ -58,11 +61,11 @@ class Padding:
         padded = batch._of(batch._layout, values, sizes, ptrs, owners)
         return _masked(padded, graphs, _masked_layout(padded))
 
-    def gather(self, steps: Sequence[Step]) -> list[Record] | None:
-        """Padded batches straight from a dataset's columns, which saves copying them twice."""
+    def load(self, steps: Sequence[Step]) -> list[Record]:
+        """Padded batches: straight from the columns, if there are any, to save a second copy."""
         data, requests = unwrapped(self._source, [step.ids for step in steps])
-        if not isinstance(data, Dataset):
-            return None
+        if not isinstance(data, Dataset) or self._refers_once:
+            return [self(batch) for batch in self._source._load(steps)]
         gather, dummies, layout = self._stretching
         batches = gather([np.concatenate([ids, dummies[len(ids) :]]) for ids in requests])
         return [_masked(b, len(ids), layout) for b, ids in zip(batches, requests, strict=True)]
@@ -88,6 +91,8 @@ def _padded(array: np.ndarray, size: int, axis: int, fill: Any) -> np.ndarray:
     view = out.swapaxes(0, axis)
     view[:rows] = array.swapaxes(0, axis)
     view[rows:] = array.dtype.type() if fill is None else fill
+    if array.dtype.kind in "biu" and np.ndim(fill) == 0 and fill and array.dtype.type(fill) != fill:
+        raise ValueError(f"the fill value {fill} does not suit a field of {array.dtype}")
     return out
 
 
