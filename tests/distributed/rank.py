@@ -93,5 +93,19 @@ def mismatch():
         return {"message": str(error)}
 
 
+def absent():
+    """Rank 1 has joined the job's group, but never opens the graph."""
+    import torch.distributed as dist
+
+    dist.init_process_group("gloo")
+    ladle.distributed._rpc._JOINING = 0
+    if rank == 1:
+        time.sleep(600)
+    try:
+        ladle.distributed.read(folder / "parts", timeout=1)
+    except TimeoutError as error:
+        return {"message": str(error)}
+
+
 name, *arguments = scenario.split(":")
 (folder / f"result{rank}.json").write_text(json.dumps(globals()[name](*arguments)))

@@ -3,11 +3,13 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from distributed.jobs import TESTS, ranks, torchrun
 from sampling.graphs import random_graph
 from sampling.miniatures import write_cora
 
+import ladle
 from ladle._cli import main
 from ladle.distributed import partition
 
@@ -50,6 +52,23 @@ def test_a_killed_job_resumes_from_its_state(tmp_path):
     assert result(tmp_path, 1) == {"resumed": True}
     seen = [word for file in tmp_path.glob("seen*") for word in file.read_text().split()]
     assert sorted(map(int, seen)) == list(range(3000))
+
+
+def test_a_plain_epoch_killed_on_two_ranks_finishes_on_three(tmp_path):
+    ladle.write(ladle.arrays({"value": 7 * np.arange(1010)}), tmp_path / "data")
+    script, checkpoint = RANK.with_name("resharded.py"), tmp_path / "checkpoint.json"
+    assert torchrun(2, script, tmp_path, "--kill-at=9")[0] != 0
+    assert len(json.loads(checkpoint.read_text())["seen"]) == 9 * 2 * 16
+    assert torchrun(3, script, tmp_path)[0] == 0
+    seen = json.loads(checkpoint.read_text())["seen"]
+    assert seen != sorted(seen) == list(range(0, 7 * 1010, 7))
+
+
+def test_a_rank_that_never_opens_the_graph_is_not_waited_for(tmp_path):
+    split(tmp_path / "parts", 2)
+    with ranks(2, RANK, "absent", tmp_path) as job:
+        assert job[0].wait(120) == 0
+    assert "every rank must call read" in result(tmp_path, 0)["message"]
 
 
 def test_ranks_with_different_folders_say_so(tmp_path):

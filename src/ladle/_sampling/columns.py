@@ -33,12 +33,14 @@ def as_column(values: Any, what: str) -> Any:
 def gather(pieces: Sequence[Piece]) -> Any:
     """Fresh memory that holds every piece: one without places, or several that fill it."""
     first = pieces[0].column
+    if any(_row_type(piece.column) != _row_type(first) for piece in pieces[1:]):
+        raise ValueError("the parts disagree on a feature's type or shape; partition it again")
     if not isinstance(first, np.ndarray):
         from scipy import sparse
 
         if len(pieces) == 1 and not len(pieces[0].places):
-            return first[pieces[0].rows]
-        stacked = sparse.vstack([piece.column[piece.rows] for piece in pieces], format="csr")
+            return _sparse_rows(pieces[0])
+        stacked = sparse.vstack([_sparse_rows(piece) for piece in pieces], format="csr")
         return stacked[np.argsort(np.concatenate([piece.places for piece in pieces]))]
     out = memory.empty((sum(len(piece.rows) for piece in pieces), *first.shape[1:]), first.dtype)
     if out.nbytes:
@@ -46,6 +48,21 @@ def gather(pieces: Sequence[Piece]) -> Any:
         for column, rows, places in pieces:
             _kernels.feature_rows.copy(out.ctypes.data, places, column.ctypes.data, rows, width)
     return out
+
+
+def _row_type(column: Any) -> tuple[Any, ...]:
+    return isinstance(column, np.ndarray), column.dtype, column.shape[1:]
+
+
+def _sparse_rows(piece: Piece) -> Any:
+    """SciPy trusts a matrix's offsets and column numbers, which may come from a damaged file."""
+    matrix, rows, _ = piece
+    starts, ends = matrix.indptr[rows], matrix.indptr[rows + 1]
+    if ((starts >= 0) & (starts <= ends) & (ends <= len(matrix.indices))).all():
+        taken = matrix[rows]
+        if not taken.nnz or 0 <= taken.indices.min() <= taken.indices.max() < matrix.shape[1]:
+            return taken
+    raise ValueError("a sparse feature is damaged: it points outside its own rows or columns")
 
 
 def size_of(column: Any) -> int:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ import numpy as np
 from ladle._store.folder import _sync
 
 VERSION = 1
+_OURS = re.compile(r"\d+\.npy|part\d+|\.DS_Store")
 
 
 @contextlib.contextmanager
@@ -25,6 +27,12 @@ def creating(path: str | os.PathLike[str], kind: str, overwrite: bool) -> Iterat
         raise FileExistsError(f"{path} exists and has no {kind}.json; choose another path")
     if taken and not overwrite:
         raise FileExistsError(f"{path} exists; choose another path, or ask to overwrite it")
+    if taken:
+        names = (name for name in os.listdir(path) if name != f"{kind}.json")
+        if others := sorted(name for name in names if not _OURS.fullmatch(name)):
+            raise FileExistsError(
+                f"{path} also holds {others[0]!r}, which overwriting would delete; move it first"
+            )
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     draft.mkdir(parents=True)
     try:
@@ -35,7 +43,12 @@ def creating(path: str | os.PathLike[str], kind: str, overwrite: bool) -> Iterat
         old = draft.with_name(f"{draft.name}.old")
         if taken:
             path.rename(old)
-        draft.rename(path)
+        try:
+            draft.rename(path)
+        except BaseException:
+            if taken:
+                old.rename(path)
+            raise
         _sync(path.parent)
         shutil.rmtree(old, ignore_errors=True)
     finally:
@@ -79,7 +92,7 @@ def opening(path: str | os.PathLike[str], kind: str) -> Iterator[dict[str, Any]]
             yield json.loads(text, object_hook=load)
             return
     except (ValueError, LookupError, TypeError, AttributeError, EOFError) as error:
-        raise ValueError(f"{folder} is damaged ({error}); write it again") from error
+        raise ValueError(f"{folder} is damaged ({error}); remove it and write it again") from error
     raise ValueError(f"{folder} has format version {version}; upgrade Ladle to read it")
 
 

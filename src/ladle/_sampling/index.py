@@ -73,6 +73,12 @@ class Index:
             edges[:, 1] = ids[edges[:, 1]]
         return cls(frozen(ptr), frozen(edges), shape[0], times, weights, sums)
 
+    def tree(self) -> dict[str, Any]:
+        return {**vars(self), "checksum": self._checksum()}
+
+    def _checksum(self) -> list[Any]:
+        return [digest(a) for a in (self.ptr, self.edges, self.times, self.weights, self.sums)]
+
     @classmethod
     def from_tree(cls, tree: dict[str, Any], num_sources: int) -> "Index":
         count = len(tree["edges"])
@@ -81,7 +87,7 @@ class Index:
             return None if tree[name] is None else folder.expect(tree[name], dtypes, (count,))
 
         weights = optional("weights", "float64")
-        return cls(
+        index = cls(
             folder.expect(tree["ptr"], "int64"),
             folder.expect(tree["edges"], "int32 int64", (count, 2)),
             num_sources,
@@ -89,6 +95,10 @@ class Index:
             weights,
             None if weights is None else folder.expect(tree["sums"], "float64", (count,)),
         )
+        # Most damage leaves every number in range, and would give edges that the graph lacks.
+        if "checksum" in tree and tree["checksum"] != index._checksum():
+            raise ValueError("the neighbour index has changed since it was written")
+        return index
 
     def draw(self, rows: np.ndarray, ask: Ask) -> Drawn:
         """Answer `ask`, whose nodes are these `rows` of the index."""
@@ -131,6 +141,13 @@ class Index:
         return spans
 
 
+def digest(array: np.ndarray | None) -> int | None:
+    """A checksum of an array whose rows are whole 64-bit words."""
+    if array is None:
+        return None
+    return int(_kernels.ids.digest(frozen(array.reshape(-1).view(np.int64))))
+
+
 def _damage() -> ValueError:
     return ValueError("the saved neighbour index is damaged; remove it and write it again")
 
@@ -142,7 +159,9 @@ def as_times(values: Any, what: str, ids: np.ndarray | None = None) -> np.ndarra
         at = np.isnan(times).argmax()
         raise ValueError(f"{what} is missing in row {at if ids is None else ids[at]}")
     if times.dtype.kind == "M":
-        return times
+        return times.astype(times.dtype.newbyteorder("="), copy=False)
+    if times.dtype.kind == "u" and times.max(initial=0) >= 2**63:
+        raise ValueError(f"{what} must be less than 2**63, but one is {times.max()}")
     return times.astype(np.float64 if times.dtype.kind == "f" else np.int64, copy=False)
 
 
@@ -168,5 +187,9 @@ def _comparable(times: np.ndarray, until: np.ndarray) -> tuple[np.ndarray, np.nd
     if (times.dtype.kind == "M") != (until.dtype.kind == "M"):
         raise TypeError(f"the graph's times are {times.dtype}, but the inputs' are {until.dtype}")
     if times.dtype.kind == "M":
+        if np.can_cast(until.dtype, times.dtype):
+            # A finer unit spans fewer years, and NumPy wraps round outside them.
+            span = np.array([-(2**63) // 1000 * 999, 2**63 // 1000 * 999]).view(times.dtype)
+            until = until.clip(*span.astype(until.dtype))
         return times.view(np.int64), until.astype(times.dtype).view(np.int64)
     return times, until

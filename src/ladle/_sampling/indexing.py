@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ladle import _kernels
 from ladle._sampling import folder
 from ladle._sampling.features import FeatureStore
-from ladle._sampling.ids import frozen
-from ladle._sampling.index import Index, as_times, as_weights
+from ladle._sampling.index import Index, as_times, as_weights, digest
 from ladle._sampling.layout import Group, Layout, check_edges
 
 
@@ -56,7 +54,7 @@ class Recipe:
         if not manifest.exists():
             try:
                 with folder.creating(path, "index", overwrite=False) as draft:
-                    built = [vars(index) for index in self.indexes(None).values()]
+                    built = [index.tree() for index in self.indexes(None).values()]
                     folder.dump(draft, "index", {"of": fingerprint, "indexes": built})
             except OSError:
                 if not manifest.exists():  # or else another rank was quicker
@@ -77,19 +75,17 @@ class Recipe:
         return None
 
     def _fingerprint(self) -> str:
-        def digest(array: np.ndarray | None) -> Any:
-            if array is None:
-                return None
-            return array.dtype.str, int(_kernels.ids.digest(frozen(array.view(np.int64))))
+        def mark(array: np.ndarray | None) -> Any:
+            return None if array is None else (array.dtype.str, digest(array))
 
         found: list[Any] = [self.layout.counts]
         for group, (source, _) in self.layout.ends.items():
             times = self._feature(group, self.time, as_times)
-            found += map(digest, self.edges[group])
-            found.append(digest(self._feature(group, self.weight, as_weights)))
-            found.append(digest(times))
+            found += map(mark, self.edges[group])
+            found.append(mark(self._feature(group, self.weight, as_weights)))
+            found.append(mark(times))
             if times is None:
-                found.append(digest(self._feature(source, self.time, as_times)))
+                found.append(mark(self._feature(source, self.time, as_times)))
         return repr(found)
 
 

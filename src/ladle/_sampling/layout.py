@@ -1,5 +1,6 @@
 """A graph as sampling sees it: groups of nodes and of edges, with columns of features."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from ladle._data.dataset import only_graph
 from ladle._data.graph import Graph
 from ladle._data.hetero import HeteroGraph
 from ladle._data.record import Record
-from ladle._data.roles import Apart, label
+from ladle._data.roles import Apart, as_path, label
 from ladle._data.source import Source
 
 Group = Any
@@ -92,12 +93,14 @@ def unpack(given: Any) -> tuple[Layout, dict[Group, np.ndarray], dict[tuple[Grou
     graph = _record(given)
     roles, node_tables, edge_tables = graph._layout
     typed = isinstance(graph, HeteroGraph)
-    groups = {table: table[0] if len(table) == 1 else table for table in node_tables + edge_tables}
+    # Draws are keyed by a group's repr, which differs for NumPy's strings.
+    plain = {table: tuple(map(str, table)) for table in node_tables + edge_tables}
+    groups = {table: group[0] if len(group) == 1 else group for table, group in plain.items()}
     counts = {group: graph._counts[table] for table, group in groups.items()}
     ends, edges = {}, {}
     for table in edge_tables:
         group, path = groups[table], (*graph._prefix(table), "edge_index")
-        ends[group] = (table[0], table[2]) if typed else (NODES, NODES)
+        ends[group] = (group[0], group[2]) if typed else (NODES, NODES)
         edges[group] = np.asarray(graph._values.get(path, np.empty((2, 0), np.int64)), np.int64)
     columns = {}
     for path, role in roles.items():
@@ -128,7 +131,25 @@ def _record(graph: Any) -> Record:
     if isinstance(graph, Source):
         graph = only_graph(graph)
     if pyg.is_data(graph):
-        graph = pyg.collate([graph], [0])
+        graph = _from_pyg(graph)
     if not isinstance(graph, Record):
-        raise TypeError(f"expected a Graph, a HeteroGraph or PyG data, not {type(graph).__name__}")
+        raise TypeError(
+            "expected a Graph, a HeteroGraph, PyG data or a dataset of one graph from ladle.read, "
+            f"not {type(graph).__name__}"
+        )
+    return graph
+
+
+def _from_pyg(data: Any) -> Record:
+    """Collating copies, so feature matrices go through it with no columns and are put back."""
+    data, held = copy.copy(data), {}
+    for store in data.stores:
+        for name, value in list(store.items()):
+            dense = foreign.is_tensor(value) and not foreign.is_sparse(value)
+            matrix = dense and value.ndim > 1 and value.is_floating_point()
+            if matrix and data.__cat_dim__(name, value, store) == 0:
+                prefix = () if store._key is None else as_path(store._key)
+                held[*prefix, name], store[name] = value, value[:, :0]
+    graph = pyg.collate([data], [0])
+    graph._values.update({path: foreign.to_array(value) for path, value in held.items()})
     return graph

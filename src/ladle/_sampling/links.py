@@ -7,6 +7,7 @@ import numpy as np
 
 from ladle._data.graph import Graph
 from ladle._data.hetero import HeteroGraph
+from ladle._order.orders import whole_number
 from ladle._sampling.ids import below, integers
 from ladle._sampling.layout import Fields, Group, Layout
 from ladle._sampling.subgraph import Extractor, read_inputs, step_seed
@@ -20,9 +21,7 @@ class Links:
 
     def __init__(self, extractor: Extractor, negatives: int, edge_type: Group, reverse: Any):
         layout = extractor.graph.layout
-        self._extractor, self._negatives = extractor, operator.index(negatives)
-        if self._negatives < 0:
-            raise ValueError(f"negatives must be 0 or more, not {negatives}")
+        self._extractor, self._negatives = extractor, whole_number(negatives, "negatives")
         self._group = layout.choose(edge_type, "edge_type", edges=True)
         self._reverse = _reverse_types(layout, self._group, reverse)
         self._ends = layout.ends[self._group]

@@ -70,6 +70,8 @@ class Neighborhood:
         self._input_type = input_type
 
     def __call__(self, batch: Any, step: Any) -> Graph | HeteroGraph:
+        if isinstance(batch, tuple | list) and len(batch) == 1:
+            batch = batch[0]  # the one column of a TensorDataset, or of numpy.nonzero
         return self.sample(batch, step_seed(step))
 
     def sample(self, nodes: Any, seed: int = 0) -> Graph | HeteroGraph:
@@ -81,10 +83,12 @@ class Neighborhood:
         kind = layout.choose(self._input_type, "input_type")
         given, times, rest = read_inputs(nodes, "node")
         ids = below(given, layout.counts[kind], "input nodes")
+        if ids.shape[1:] == (1,):  # as torch.nonzero gives them
+            ids = ids[:, 0]
         if ids.ndim != 1:
             raise ValueError(
                 f"input nodes must be a vector, but their shape is {ids.shape}; "
-                "for pairs, use links()"
+                "for pairs use links(), and for more columns a dict with the key 'node'"
             )
         until = self._extractor.until(times, len(ids), {kind: ids})
         plain: Fields = {None: {"batch_size": len(ids), **rest}}

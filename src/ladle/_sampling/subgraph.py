@@ -51,6 +51,12 @@ class Extractor:
         self.extra_names: dict[Group, list[str]] = {group: [] for group in layout.counts}
         for group, name in extra:
             layout.check(group)
+            rows, count = extra.shape(group, name)[0], layout.counts[group]
+            if extra.ids(group) is None and rows != count:
+                raise ValueError(
+                    f"the store's {name!r} of {group!r} has {rows} rows, but the graph has "
+                    f"{count}; give it one row for each, or say with ids= whose rows they are"
+                )
             self.extra_names[group].append(name)
         ours = {"n_id", "e_id", "edge_index", "root" if rules.disjoint else None}
         for group, names in self.names.items():
@@ -114,4 +120,7 @@ class Extractor:
         for found in (own, fetch(self.extra, more)):
             for group, features in found.items():
                 rows[group] |= features
+                if "edge_label" in plain[group]:
+                    # PyG's link splits leave their labels on the graph, often one for each edge.
+                    rows[group].pop("edge_label", None)
         return layout.graph({group: met.count for group, met in nodes.items()}, rows, plain)

@@ -43,7 +43,7 @@ class Manifest:
     def write_part(self, path: Path, rank: int, part: Part, hot: dict[str, np.ndarray]) -> None:
         """`hot` lists other parts' nodes, those that this part links to most first."""
         tree: dict[str, Any] = {"of": [self.token, rank], "hot": list(hot.values())}
-        tree["indexes"] = [vars(index) for index in part.indexes.values()]
+        tree["indexes"] = [index.tree() for index in part.indexes.values()]
         folder.dump(path / f"part{rank}", "part", tree | part.features._tree())
 
     def read_part(self, path: Path, rank: int) -> tuple[Part, dict[str, np.ndarray]]:
@@ -52,4 +52,5 @@ class Manifest:
                 raise ValueError("it comes from another partitioning, or is another rank's part")
             indexes = from_trees(self.layout, tree["indexes"])
             part = Part(self.layout, self.indexed_by, indexes, FeatureStore._from_tree(tree), False)
-            return part, dict(zip(self.owners, tree["hot"], strict=True))
+            hot = [folder.expect(ids, "int64") for ids in tree["hot"]]
+            return part, dict(zip(self.owners, hot, strict=True))

@@ -1,12 +1,14 @@
 """Requests and replies between ranks. Nothing else in Ladle knows `torch.distributed.rpc`."""
 
 import copy
+import itertools
 import os
 import pickle
 import threading
 import time
 import warnings
 from collections.abc import Callable, Mapping
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,9 @@ from ladle._extras import require
 _THREADS = 8
 _PAUSE = 0.25  # between checks on the ranks that are still working
 NO_TRAFFIC = {"requests": 0, "bytes_sent": 0, "bytes_received": 0}
+_JOINING = 60.0  # the fewest seconds that ranks wait for each other to start
 _current: "Peers | None" = None
+_meetings = itertools.count()
 
 
 def rank_and_world() -> tuple[int, int]:
@@ -41,10 +45,11 @@ class Peers:
         # Plain TCP, so that one machine behaves as several do.
         options = self._rpc.TensorPipeRpcBackendOptions(
             num_worker_threads=_THREADS,
-            rpc_timeout=max(timeout, 60.0),  # for joining; each request has its own
+            rpc_timeout=max(timeout, _JOINING),  # for joining; each request has its own
             _transports=["uv"],
             _channels=["basic"],
         )
+        self._store = _meet(self.rank, self.world, options.rpc_timeout)
         _current = self
         try:
             with warnings.catch_warnings():
@@ -151,6 +156,22 @@ class Peers:
         with self._lock:
             for name, amount in amounts.items():
                 self.traffic[name] += amount
+
+
+def _meet(rank: int, world: int, seconds: float) -> Any:
+    """Wait for every rank, which `init_rpc` would do for weeks. Gives the store, to be kept."""
+    dist, limit = require("torch.distributed", "distributed"), timedelta(seconds=seconds)
+    meeting = f"ladle/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{next(_meetings)}"
+    try:
+        store = next(dist.rendezvous("env://", rank, world, timeout=limit))[0]
+        store.set(f"{meeting}/{rank}", "")
+        store.wait([f"{meeting}/{other}" for other in range(world)], limit)
+    except dist.DistError as error:
+        raise TimeoutError(
+            f"rank {rank} could not meet all {world} ranks within {seconds:g} s ({error}); every "
+            "rank must call read, so see their logs, or raise read(timeout=) if they are only slow"
+        ) from error
+    return store
 
 
 def _name(rank: int) -> str:
