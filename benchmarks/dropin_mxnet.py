@@ -85,7 +85,8 @@ def arrays(real, shuffle):
 
 
 def csr(real):
-    x, y = tabular.sparse_data()
+    # MXNet makes every batch dense, so the whole matrix would take it far too long.
+    x, y = (part[:1280] for part in tabular.sparse_data())
     return _epochs(_mx(real).io.NDArrayIter({"data": x}, y, BATCH, True, "discard"))
 
 
@@ -139,7 +140,7 @@ WARPED |= {"random_h": 10, "random_l": 50, "random_s": 40, "max_random_illuminat
 WORKLOADS = {
     "ordered": ("NDArrayIter, 60,000 x 784 in order", arrays, {"shuffle": False}),
     "shuffled": ("NDArrayIter, 60,000 x 784 shuffled", arrays, {"shuffle": True}),
-    "csr": ("NDArrayIter, 200,000 x 62,061 CSR shuffled", csr, {}),
+    "csr": ("NDArrayIter, 1,280 x 62,061 CSR shuffled", csr, {}),
     "mnist": ("MNISTIter, 60,000 images", mnist, {}),
     "csv": ("CSVIter, 200,000 x 64, first epoch", csv, {}),
     "libsvm": ("LibSVMIter, 200,000 x 62,061, first epoch", libsvm, {}),
