@@ -211,3 +211,8 @@ def test_a_split_of_a_split_follows_a_view():
     data = ladle.arrays(np.arange(9))
     data.splits = {"train": data[3:][::2]}
     assert list(data.map(lambda batch, _: -batch).splits["train"]) == [-3, -5, -7]
+
+
+def test_a_column_beside_a_graph():
+    data = ladle.pack({"graph": g, "name": str(g.y)} for g in molecules(3))
+    assert (data.column("name"), data.column("y").tolist()) == (["0", "1", "2"], [0, 1, 2])

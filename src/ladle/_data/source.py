@@ -12,6 +12,7 @@ import numpy as np
 from ladle._data import foreign, splitting, tree
 from ladle._data.block import Block, block_of
 from ladle._data.gather import Gather
+from ladle._data.record import Record
 from ladle._data.roles import Path, label
 from ladle._data.schema import Schema
 from ladle._data.step import Step, Transform, apply, as_transforms
@@ -191,15 +192,8 @@ class Source(ABC):
 
 
 def field_at(batch: Any, path: Path) -> Any:
-    """A field of a batch that holds no other, except a graph's edges."""
-    for prefix, field in tree.fields(batch):
-        if hasattr(field, "_layout"):
-            return field._values[path[len(prefix) :]]
-    return field
-
-
-def is_subset(part: Source, whole: Source) -> bool:
-    return isinstance(part, Subset) and part._source is whole
+    prefix, field = next(pair for pair in tree.fields(batch) if path[: len(pair[0])] == pair[0])
+    return field._values[path[len(prefix) :]] if isinstance(field, Record) else field
 
 
 def ids_within(part: Source, whole: Source) -> np.ndarray | None:
