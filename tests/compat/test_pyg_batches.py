@@ -219,6 +219,14 @@ def graph(**fields):
         ([Counted(x=ones(3), edge_index=tensor(E))], ""),
         ([Named(ones(3), tensor(E))], ""),
         ([TemporalData(src=tensor([0, 1]), dst=tensor([1, 4]), t=tensor([1, 2]))], ""),
+        (
+            [
+                HeteroData(
+                    a={"num_nodes": 3}, b={"feat": ones(4)}, a__to__b={"edge_index": tensor(E)}
+                )
+            ],
+            "",
+        ),
         ([graph(graph_index=57)], "points at row 57"),
         ([graph(edge_index=tensor(E).int())], "int32"),
         ([graph(score_index=ones(3))], "float32"),

@@ -90,7 +90,7 @@ def test_a_loader_sees_what_is_added(tmp_path):
     ("odd", "error", "message"),
     [
         (Data(x=torch.ones(2, 1), y=1), ValueError, "sample 1 differs from the others in 'y'"),
-        (Data(x=torch.ones(2, 3)), ValueError, "sample 1 has float32 .3."),
+        (Data(x=torch.ones(2, 3)), ValueError, "sample 1 .*float32 .3."),
         ({"x": 1}, TypeError, "sample 1 is a dict, not a Data"),
     ],
 )

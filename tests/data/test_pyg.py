@@ -9,7 +9,7 @@ import samples
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pyg_samples import KINDS, E, equal, equal_batches, hetero, many, plain
+from pyg_samples import KINDS, E, equal, equal_batches, hetero, many, molecule, plain
 from torch_geometric import EdgeIndex, Index
 from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.nn import GCNConv, global_add_pool
@@ -188,6 +188,16 @@ def test_single_graphs_go_out_as_data():
         equal(*([store.edge_index for store in g.edge_stores] for g in (found, graph)))
     native = one_batch(samples.graphs(1, 3), transform=lambda batch, step: batch[0])
     assert native.adj.shape == (native.num_nodes, native.num_nodes + 1)
+
+
+def test_padded_batches_go_out_and_split():
+    graphs = many(molecule, 9)
+    budget = ladle.Budget(nodes=20, edges=30, samples=5, pad=True)
+    found = []
+    for batch in ladle.Loader(ladle.pack(graphs), budget, to="pyg"):
+        assert (batch.num_nodes, batch.num_edges, batch.num_graphs) == (20, 30, 5)
+        found += [graph.edge_index for graph in batch[batch.graph_mask]]
+    equal(found, [graph.edge_index for graph in graphs])
 
 
 def test_a_device_gets_the_fields_but_not_the_slices():

@@ -63,7 +63,8 @@ def _unwrap(dataset: Any) -> tuple[Any, np.ndarray | None]:
     if not any(_behaves_as(dataset, kind, *access) for kind in (InMemoryDataset, OnDiskDataset)):
         raise ValueError(f"{name} makes its samples itself; if they never change, pass list(...)")
     indices = dataset.indices()
-    return dataset, None if indices == range(dataset.len()) else _ids(indices)
+    whole = isinstance(indices, range) and indices == range(dataset.len())
+    return dataset, None if whole else _ids(indices)
 
 
 def _ids(indices: Any) -> np.ndarray:
