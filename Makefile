@@ -4,7 +4,7 @@ BIN := .venv/bin
 KERNEL_TESTS := tests/data tests/formats tests/images tests/sampling \
 	tests/loader/test_samplers.py tests/loader/test_budget.py
 
-.PHONY: demo test bench
+.PHONY: demo test test-peers bench
 
 # make hands DATA over in the environment, so that no path is read as shell code.
 demo: .venv/demo-ready
@@ -17,6 +17,10 @@ test: .venv/test-ready
 	$(BIN)/lint-imports
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 --dist loadfile $(KERNEL_TESTS)
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-peers: .venv/test-ready
+	benchmarks/install_peers.sh mxnet mindspore pgl
+	$(BIN)/pytest -q tests/compat
 
 bench: .venv/test-ready
 	benchmarks/install_peers.sh

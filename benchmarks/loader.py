@@ -1,5 +1,6 @@
 """What workers, sharding, budgets, padding and resuming cost, on the molecules workload."""
 
+import itertools
 import statistics
 import sys
 import time
@@ -39,23 +40,21 @@ def features():
     compare("one thread", "graphs", contenders, rounds=9)
 
 
+def _sleep():
+    time.sleep(0.002)
+
+
+def _spin():
+    end = time.perf_counter() + 0.002
+    while time.perf_counter() < end:
+        pass
+
+
 def waiting():
-    loader = ladle.Loader(
-        workloads.ladle_dataset(workloads.molecules()), 128, shuffle=True, to="torch"
-    )
-
-    def sleep():
-        time.sleep(0.002)
-
-    def spin():
-        end = time.perf_counter() + 0.002
-        while time.perf_counter() < end:
-            pass
-
-    list(zip(range(9), loader, strict=False))
+    data = workloads.ladle_dataset(workloads.molecules())
     print("\nwaiting beside a 2 ms step, median of 3 epochs")
-    for label, step in (("the step releases the GIL", sleep), ("the step holds the GIL", spin)):
-        shares = []
+    for to, step in itertools.product(("numpy", "torch"), (_sleep, _spin)):
+        loader, shares = ladle.Loader(data, 128, shuffle=True, to=to), []
         for _ in range(3):
             start, working = time.perf_counter(), 0.0
             for _ in loader:
@@ -63,7 +62,8 @@ def waiting():
                 step()
                 working += time.perf_counter() - arrived
             shares.append(1 - working / (time.perf_counter() - start))
-        print(f"  {label}: {statistics.median(shares):.2%}")
+        manner = "releases" if step is _sleep else "holds"
+        print(f"  to {to}, and the step {manner} the GIL: {statistics.median(shares):.2%}")
 
 
 class Numbers(ladle.Source):

@@ -1,7 +1,7 @@
 """Ladle turns training data into batches."""
 
 from ladle import distributed, images, samplers, transforms
-from ladle._data.dataset import Dataset, arrays, pack
+from ladle._data.dataset import arrays, pack
 from ladle._data.graph import Graph
 from ladle._data.hetero import HeteroGraph
 from ladle._data.ragged import Ragged
@@ -17,7 +17,6 @@ from ladle.transforms._each import each
 
 __all__ = [
     "Budget",
-    "Dataset",
     "FeatureStore",
     "Graph",
     "HeteroGraph",

@@ -1,6 +1,8 @@
+import itertools
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import graphs, molecules, same
 
@@ -181,3 +183,31 @@ def test_a_replacement_keeps_to_the_budget():
     data = ladle.pack(ladle.Graph(num_nodes=n) for n in (18, 1, 3, 3))
     loader = Loader(data, Budget(nodes=20), transform=picky, on_error="replace")
     assert [batch.num_nodes for batch in loader] == [18, 6]
+
+
+@settings(max_examples=150)
+@given(
+    n=st.integers(1, 60),
+    sizes=st.tuples(*[st.integers(1, 7) | limits.map(lambda limit: Budget(*limit))] * 2),
+    worlds=st.tuples(st.integers(1, 5), st.integers(1, 5)),
+    last=st.sampled_from(["keep", "drop", "fill", "roll"]),
+    stop=st.integers(0, 9),
+)
+def test_a_stop_anywhere_loses_and_repeats_nothing(n, sizes, worlds, last, stop):
+    seen, state = [], None
+    for size, world, most in zip(sizes, worlds, (stop, None), strict=True):
+        ranks = [
+            Loader(DATA[:n], size, shuffle=True, last=last, shard=(r, world)) for r in range(world)
+        ]
+        for loader in ranks if state else ():
+            loader.load_state_dict(state)
+        passes = [list(itertools.islice(loader.steps(), most)) for loader in ranks]
+        for pairs in zip(*passes, strict=True):
+            seen += [y for batch, step in pairs for y in batch.y[step.valid].tolist()]
+        state = ranks[0].state_dict()
+        assert all(loader.state_dict() == state for loader in ranks)
+        if state["epoch"]:
+            break
+    seen += state["tail"]
+    order = list(ladle.samplers.Random()(n, 0, 0))
+    assert seen == (order[: len(seen)] if last == "drop" else order)

@@ -191,9 +191,7 @@ class Draft:
             or len(old.shape) != len(new.shape)
             or shapes[:1] != shapes[1:]
         ):
-            raise ValueError(
-                f"{label(path)} must stay integers, shaped like {tuple(old.shape)}"
-            )
+            raise ValueError(f"{label(path)} must stay integers, shaped like {tuple(old.shape)}")
 
     def _check_pointers(self) -> None:
         """References that were left as they were must find their table as it was."""

@@ -223,9 +223,9 @@ class Loader:
             self._cursor, self._seed, self._fingerprints(self._cursor.epoch, self._seed)
         )
 
-    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Continue from a saved place and seed, with any workers, batch size or world."""
-        cursor, seed, prints = state.load(saved)
+        cursor, seed, prints = state.load(state_dict)
         for part, own in self._fingerprints(cursor.epoch, seed).items():
             if prints.get(part) != own:
                 raise ValueError(

@@ -11,6 +11,7 @@ from typing import Any
 
 from ladle._data.dataset import arrays
 from ladle._data.step import Step
+from ladle._kernels.cores import cores
 from ladle._loader.maker import Made, Maker
 from ladle._loader.sources import FeedPass
 from ladle._loader.threads import JOIN_SECONDS, Threads
@@ -26,10 +27,6 @@ _PROBES = 3
 
 Job = tuple[list[Step], list[Cursor], Any]
 Result = tuple[Made, list[Cursor]]
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass

@@ -1,0 +1,53 @@
+"""One small job for the core and for each extra, which `.ci/release` runs on a clean install."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import ladle
+
+
+def graphs(folder, to):
+    data = ladle.pack(ladle.Graph([[0], [1]], 2, fields={"y": i}) for i in range(5000))
+    ladle.write(data, folder / "store")
+    loader = ladle.Loader(ladle.read(folder / "store"), 128, shuffle=True, to=to)
+    assert sorted(y for batch in loader for y in batch.y.tolist()) == list(range(5000))
+
+
+def images(folder):
+    from PIL import Image
+
+    Image.new("RGB", (64, 48), "white").save(folder / "a.jpg")
+    crop = ladle.images.Pipeline(ladle.images.CenterCrop(32))
+    assert next(iter(ladle.Loader(ladle.read(folder), transform=crop)))["image"].size == 3 * 32 * 32
+
+
+def chem(folder):
+    (folder / "a.smi").write_text("CCO ethanol\n")
+    assert ladle.read(folder / "a.smi")[0].num_nodes == 3
+
+
+def hdf5(folder):
+    import h5py
+
+    with h5py.File(folder / "a.h5", "w") as file:
+        file["x"] = np.arange(4)
+    assert ladle.read(folder / "a.h5").column("x").tolist() == [0, 1, 2, 3]
+
+
+def distributed(folder):
+    ring = ladle.Graph([np.arange(50), np.roll(np.arange(50), 1)], 50)
+    ladle.distributed.partition(ring, parts=2, path=folder / "parts")
+    assert any((folder / "parts").iterdir())
+
+
+if __name__ == "__main__":
+    name = sys.argv[1]
+    with tempfile.TemporaryDirectory() as scratch:
+        if name in ("core", "torch", "pyg", "jax", "paddle"):
+            graphs(Path(scratch), "numpy" if name == "core" else name)
+        else:
+            globals()[name](Path(scratch))
+    print(name, "works")
