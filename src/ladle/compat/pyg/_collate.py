@@ -4,7 +4,7 @@ import functools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from torch_geometric.data import Batch
+from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.loader import dataloader
 
 from ladle._data import foreign, join, pyg
@@ -13,7 +13,7 @@ from ladle._data.roles import Path, as_path, check_depth
 from ladle._frameworks.pyg import Converter
 from ladle._frameworks.pyg_batch import LadleBatch, blank_batch
 
-# Ladle spends more on a batch, and less on a graph.
+# Ladle spends more on a batch and less on a graph, unless that is sparse or has its own rules.
 _WORTH_LADLE = 16
 
 
@@ -34,7 +34,9 @@ class Collater(dataloader.Collater):
     def __call__(self, batch: Sequence[Any]) -> Any:
         if not pyg.is_data(batch[0]):
             return super().__call__(batch)
-        if len(batch) >= _WORTH_LADLE and not self._refused:
+        sparse = any(foreign.is_sparse(v) for own in batch[0].stores for v in own._mapping.values())
+        usual = type(batch[0]) in (Data, HeteroData) and not sparse
+        if usual and len(batch) >= _WORTH_LADLE and not self._refused:
             try:
                 return self._by_ladle(batch)
             except (TypeError, ValueError, RuntimeError):
@@ -52,7 +54,6 @@ class Collater(dataloader.Collater):
                 return self._by_ladle(batch)  # PyG would number the graphs wrongly
         except ValueError as error:
             raise KeyError(f"in this batch, {error}") from None
-        sparse = any(foreign.is_sparse(v) for own in types[0].values() for v in own.values())
         make = functools.partial(blank_batch, LadleBatch if sparse else Batch)
         return Batch.from_data_list.__func__(make, batch, self.follow_batch, self.exclude_keys)
 
