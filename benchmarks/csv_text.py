@@ -8,6 +8,8 @@ from harness import SCRATCH, Contender, compare
 
 ROWS, COLUMNS = 200_000, 64
 TABLE, EDGES = SCRATCH / "floats.csv", SCRATCH / "edges.txt"
+TU, GIN = SCRATCH / "tu-8m", SCRATCH / "gin-8m.txt"
+GRAPHS, NODES, DEGREE = 20_000, 50, 8
 MB = 1e6
 
 PEAK = """
@@ -32,6 +34,23 @@ def generate():
             for _ in range(20):
                 ids = 3 * rng.integers(1_000_000, size=1_000_000)
                 file.write("%d\t%d\n" * (len(ids) // 2) % tuple(ids.tolist()))
+    if not GIN.exists():
+        generate_graphs(rng)
+
+
+def generate_graphs(rng):
+    """The same graphs in the TU and GIN formats."""
+    TU.mkdir(exist_ok=True)
+    (TU / "G_graph_labels.txt").write_text("1\n" * GRAPHS)
+    (TU / "G_graph_indicator.txt").write_text("".join(f"{g + 1}\n" * NODES for g in range(GRAPHS)))
+    sources, node = np.arange(NODES).repeat(DEGREE), f"0 {DEGREE}{' %d' * DEGREE}\n"
+    with (TU / "G_A.txt").open("w") as tu, GIN.open("w") as gin:
+        gin.write(f"{GRAPHS}\n")
+        for graph in range(GRAPHS):
+            targets = rng.integers(NODES, size=len(sources))
+            pairs = np.column_stack([sources, targets]) + graph * NODES + 1
+            tu.write("%d, %d\n" * len(pairs) % tuple(pairs.ravel().tolist()))
+            gin.write(f"{NODES} 1\n" + node * NODES % tuple(targets.tolist()))
 
 
 def ladle_read(path):
@@ -99,3 +118,5 @@ if __name__ == "__main__":
     peak("csv, six files", "read", [TABLE] * 6)
     peak("csv, six files, streamed", "stream", [TABLE] * 6)
     peak("10 million edges", "read", [EDGES])
+    peak("TU, 8 million edge rows", "read", [TU])
+    peak("GIN, the same graphs", "read", [GIN])

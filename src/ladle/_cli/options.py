@@ -34,7 +34,7 @@ _WORDS = {"true": True, "false": False, "none": None, r"\t": "\t"}
 
 
 def parse(pairs: list[str] | None) -> dict[str, Any]:
-    """`KEY=VALUE` pairs as keyword arguments. A value is a Python literal, or else text."""
+    """`KEY=VALUE` pairs as keyword arguments. A value is a literal, a list `a,b`, or text."""
     options = {}
     for pair in pairs or []:
         key, equals, text = pair.partition("=")
@@ -62,4 +62,5 @@ def _value(text: str) -> Any:
     try:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return text
+        words = [word.strip() for word in text.removeprefix("[").removesuffix("]").split(",")]
+        return list(map(_value, words)) if len(words) > 1 and all(words) else text

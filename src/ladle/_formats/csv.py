@@ -1,7 +1,6 @@
 """Tables of numbers: CSV, TSV and the like."""
 
 import inspect
-import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,6 @@ from ladle._formats import casting, files
 from ladle._formats.delimited import Columns, Table, cells, glance, targets, text
 from ladle._formats.delimited.joining import joined
 from ladle._formats.delimited.targets import Chosen
-from ladle._formats.edges import find as edge_lists
 from ladle._formats.format import Format, Match
 
 _SUFFIXES = (".csv", ".tsv", ".tab")
@@ -44,7 +42,13 @@ class _Job:
         named = [name for chosen in (label, columns, ignore) for name in _names(chosen)]
         shared: dict[str, Any] = {"decimal": decimal, "encoding": encoding, "names": named}
         self.tables = [
-            Table(_file(path), delimiter=delimiter, header=header, skip_rows=skip_rows, **shared)
+            Table(
+                files.lone_file(path),
+                delimiter=delimiter,
+                header=header,
+                skip_rows=skip_rows,
+                **shared,
+            )
             for path in paths
         ]
         self.label_tables = self.tables
@@ -70,7 +74,7 @@ class _Job:
             for table, at in zip(self.label_tables, chosen, strict=True):
                 if label is None:
                     at = targets.aligned(table, at, self.label_tables[0], chosen[0])
-                self.y.append(targets.request(table, at, labels))
+                self.y.append(targets.request(table, at, labels, dtype))
         elif labels is not None:
             raise ValueError(f"labels={labels!r} needs label= or label_path= to say where they are")
         else:
@@ -174,6 +178,8 @@ def _shape(shape: Any, width: int, table: Table) -> tuple[int, ...]:
         return (width,)
     try:
         return np.empty(width, bool).reshape(shape).shape
+    except TypeError:
+        raise TypeError(f"shape= takes integers, such as (28, 28), not {shape!r}") from None
     except ValueError:
         raise ValueError(
             f"shape={shape} does not hold the {width} feature columns of {table.path}; "
@@ -181,16 +187,9 @@ def _shape(shape: Any, width: int, table: Table) -> tuple[int, ...]:
         ) from None
 
 
-def _file(path: Path) -> Path:
-    """The file itself, or the table that a folder holds and nothing else."""
-    found = list(itertools.islice(path.glob("[!.]*"), 2)) if path.is_dir() else []
-    return found[0] if len(found) == 1 and files.suffix(found[0]) in _SUFFIXES else path
-
-
 def _match(path: Path) -> Match:
     if path.is_dir():
-        file = _file(path)
-        return Match.POSSIBLE if file.is_file() and not edge_lists.match(file) else Match.NO
+        return Match.NO
     if files.suffix(path) in _SUFFIXES:
         return Match.LIKELY
     table = glance(path)

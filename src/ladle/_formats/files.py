@@ -3,8 +3,10 @@
 import bz2
 import contextlib
 import gzip
+import itertools
 import lzma
 import os
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +15,7 @@ from typing import IO, Any
 
 _COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _LONG_READ = 32 << 20
+_ABOUT = re.compile(r"\.|(readme|licen[cs]e)(\.(md|txt|rst))?$", re.IGNORECASE)
 
 
 def existing(paths: Any) -> list[Path]:
@@ -34,6 +37,18 @@ def existing(paths: Any) -> list[Path]:
     if not found:
         raise ValueError("the list of paths is empty; if it came from a pattern, nothing matched")
     return found
+
+
+def data_in(folder: Path, most: int) -> list[Path]:
+    """Up to `most` of a folder's entries, without hidden ones, a README or a licence."""
+    entries = folder.iterdir() if folder.is_dir() else ()
+    return list(itertools.islice((own for own in entries if not _ABOUT.match(own.name)), most))
+
+
+def lone_file(path: Path) -> Path:
+    """The only data file of a folder, or else the path itself."""
+    found = data_in(path, 2)
+    return found[0] if len(found) == 1 and found[0].is_file() else path
 
 
 def suffix(path: Path) -> str:

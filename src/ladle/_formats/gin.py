@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ladle._data.ragged import ptr_from
 from ladle._data.source import Source
 from ladle._formats import casting, files, labelled_graphs
 from ladle._formats.delimited import cells, text
 from ladle._formats.delimited.joining import joined
 from ladle._formats.format import Format, Match
-from ladle._formats.labelled_graphs import Graphs, offsets
+from ladle._formats.labelled_graphs import Graphs
 
 _CHUNK = 1 << 18
 
@@ -27,7 +28,7 @@ class _Lines:
         self.path = path
         blocks = itertools.chain([text.Block(1, "")], text.blocks(path))
         self.values, self.counts, self.numbers = joined(map(self._parse, blocks)).values()
-        self.starts = offsets(self.counts)
+        self.starts = ptr_from(self.counts)
 
     def _parse(self, block: text.Block) -> dict[str, np.ndarray]:
         found = [(number, line.split()) for number, line in text.lines(block)]
@@ -131,10 +132,10 @@ def _graphs(lines: _Lines, dtype: np.dtype) -> Graphs:
 
 
 def _edges(lines: _Lines, rows: np.ndarray, degrees: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    ptr = offsets(degrees)
+    ptr = ptr_from(degrees)
     graph = np.repeat(np.arange(len(sizes)), sizes)
-    firsts, shifts = offsets(sizes)[graph], lines.starts[rows] + 2 - ptr[:-1]
-    pairs = np.empty((ptr[-1], 2), np.int64)
+    firsts, shifts = ptr_from(sizes)[graph], lines.starts[rows] + 2 - ptr[:-1]
+    pairs = np.empty((ptr[-1], 2), labelled_graphs.id_type(len(rows)))
     for start in range(0, len(pairs), _CHUNK):
         edges = np.arange(start, min(start + _CHUNK, len(pairs)))
         source = ptr.searchsorted(edges, "right") - 1

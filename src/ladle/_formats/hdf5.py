@@ -1,15 +1,18 @@
 """HDF5 files, whose arrays stay on disk until a batch needs their rows."""
 
+import copy
+import math
 import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ladle._data.ragged import Ragged, ptr_from
 from ladle._data.source import Source
 from ladle._extras import require
-from ladle._formats import files, named
+from ladle._formats import casting, files, named
 from ladle._formats.format import Format, Match
 
 _MAGIC = b"\x89HDF\r\n\x1a\n"
@@ -23,8 +26,19 @@ def _match(path: Path) -> Match:
     return Match.CERTAIN if named_so or files.head(path, len(_MAGIC)) == _MAGIC else Match.NO
 
 
-def read(paths: list[Path], *, fields: Any = None, labels: str | None = None) -> Source:
+def read(
+    paths: list[Path],
+    *,
+    fields: Any = None,
+    dtype: DTypeLike | None = None,
+    labels: str | None = None,
+) -> Source:
     pieces, notes = named.choose([(path, _arrays_in(path)) for path in paths], fields)
+    if dtype is not None:
+        for piece in pieces:
+            # A copy, as the same array may also be another field.
+            piece.columns["x"] = x = copy.copy(named.numbers_to_cast(piece))
+            x.dtype = casting.number_type(dtype)
     return named.assemble(pieces, labels, notes)
 
 
@@ -63,11 +77,15 @@ class StoredArray:
         self.dtype: np.dtype = (
             array.dtype.newbyteorder("=") if array.dtype.kind != "O" else array.dtype
         )
-        self.nbytes: int = array.nbytes if array.shape else 0
+        self._stored = self.shape, array.dtype.name
         self._opened: tuple[int, Any] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_opened": None}
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -82,7 +100,7 @@ class StoredArray:
                 found = array[rows] if isinstance(rows, slice) else _one_by_one(array, rows)
             except OSError as error:
                 raise OSError(f"{self.path}: cannot read {self.name!r} ({error})") from None
-        return found.astype(self.dtype, copy=False)
+        return found if found.dtype == self.dtype else named.cast(self.path, found, self.dtype)
 
     def load(self) -> Any:
         """The column to batch: this array, unless its rows differ in length."""
@@ -109,7 +127,7 @@ class StoredArray:
     def _array(self) -> Any:
         if self._opened is None or self._opened[0] != os.getpid():
             array = _open(self.path).get(self.name)
-            if array is None or (array.shape, array.dtype.name) != (self.shape, self.dtype.name):
+            if array is None or (array.shape, array.dtype.name) != self._stored:
                 raise ValueError(f"{self.name!r} in {self.path} has changed; read the file again")
             self._opened = os.getpid(), _mapped(array)
         return self._opened[1]

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ladle._data.dataset import arrays
+from ladle._data.block import block_of
+from ladle._data.dataset import Dataset
 from ladle._data.graph import Graph
+from ladle._data.ragged import ptr_from
 from ladle._data.source import Source
 from ladle._formats import labels
 
@@ -35,14 +37,15 @@ class Graphs:
         return vars(self).pop("edge_index")
 
 
-def offsets(counts: np.ndarray) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+def id_type(nodes: int) -> type:
+    """The type to hold edges in while they are read, which halves the peak of memory."""
+    return np.int32 if nodes < 2**31 else np.int64
 
 
 def dataset(found: Sequence[Graphs], simplify: bool, one_hot: bool, dtype: np.dtype) -> Source:
     """One dataset, whose one-hot widths and classes cover all of `found`."""
     graphs = _joined(found)
-    parts, node_ptr = graphs.parts, offsets(graphs.sizes)
+    parts, node_ptr = graphs.parts, ptr_from(graphs.sizes)
     nodes = _features(graphs, "node", "x", one_hot, dtype)
     edges = _features(graphs, "edge", "edge_attr", one_hot, dtype)
     arrange = _simplified if simplify else _grouped
@@ -54,9 +57,10 @@ def dataset(found: Sequence[Graphs], simplify: bool, one_hot: bool, dtype: np.dt
             fields["graph_label"] = _squeezed(parts["graph_labels"])
     elif "graph_labels" in parts:
         fields["y"], classes = labels.number(_squeezed(parts["graph_labels"]))
-    data = arrays(
-        Graph.from_columns(edge_index, node_ptr, edge_ptr, nodes=nodes, edges=edges, fields=fields)
+    batch = Graph.from_columns(
+        edge_index, node_ptr, edge_ptr, nodes=nodes, edges=edges, fields=fields
     )
+    data = Dataset([block_of(batch, owned=True)])
     data.classes, data.notes = classes, notes
     return data
 
@@ -76,7 +80,7 @@ def _joined(found: Sequence[Graphs]) -> Graphs:
                 f"{first.path} and {graphs.path} do not form one dataset: "
                 f"the first has the columns {widths[0]}, the second {width}"
             )
-    starts = offsets(np.array([graphs.sizes.sum() for graphs in found]))
+    starts = ptr_from(np.array([graphs.sizes.sum() for graphs in found]))
     return Graphs(
         first.path,
         np.concatenate([graphs.sizes for graphs in found]),
@@ -100,7 +104,7 @@ def _features(
             f"the {kind} labels of {graphs.path} run from {least.min()} to {tags.max()}, which is "
             f"over {WIDEST_ONE_HOT:,} one-hot columns; pass one_hot=False to keep them as integers"
         )
-    starts = offsets(np.array(spans)) + (0 if attributes is None else attributes.shape[1])
+    starts = ptr_from(np.array(spans)) + (0 if attributes is None else attributes.shape[1])
     values = np.zeros((len(tags), starts[-1]), dtype)
     if attributes is not None:
         values[:, : starts[0]] = attributes
@@ -116,14 +120,16 @@ def _grouped(graphs: Graphs, edges: Fields, node_ptr: np.ndarray) -> Arranged:
         order = np.argsort(owners, kind="stable")
         edge_index = edge_index.T[order].T
         edges = {name: values[order] for name, values in edges.items()}
-    return edge_index, offsets(np.bincount(owners, minlength=len(node_ptr) - 1)), edges, []
+    edge_ptr = ptr_from(np.bincount(owners, minlength=len(node_ptr) - 1))
+    del owners
+    return edge_index.T.astype(np.int64, order="C", copy=False).T, edge_ptr, edges, []
 
 
 def _simplified(graphs: Graphs, edges: Fields, node_ptr: np.ndarray) -> Arranged:
     """Edges sorted, without self-loops, and with duplicates merged as PyG merges them."""
     num_nodes = node_ptr[-1]
     source, target = graphs.take_edges()
-    keys = source * num_nodes
+    keys = np.multiply(source, num_nodes, dtype=np.int64)
     keys += target
     keys[source == target] = -1
     del source, target
@@ -140,15 +146,12 @@ def _simplified(graphs: Graphs, edges: Fields, node_ptr: np.ndarray) -> Arranged
             else values[order[loops:][first]]
             for name, values in edges.items()
         }
-    edge_index = np.empty((len(keys), 2), np.int64).T
-    np.divmod(keys, num_nodes, out=(edge_index[0], edge_index[1]))
+    edge_ptr = keys.searchsorted(node_ptr * num_nodes)
     note = (
         f"{loops:,} self-loops were removed and {repeats:,} duplicate edges merged; "
         "simplify=False keeps them."
     )
-    return (
-        edge_index,
-        keys.searchsorted(node_ptr * num_nodes),
-        edges,
-        [note] * bool(loops + repeats),
-    )
+    del first, order
+    edge_index = np.empty((len(keys), 2), np.int64).T
+    np.divmod(keys, num_nodes, out=(edge_index[0], edge_index[1]))
+    return edge_index, edge_ptr, edges, [note] * bool(loops + repeats)

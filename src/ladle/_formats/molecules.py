@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ladle._data.ragged import ptr_from
 from ladle._extras import require
-from ladle._formats.labelled_graphs import offsets
 
 _CHARGE_OFFSET = 5
 _HYBRIDS = ("UNSPECIFIED", "S", "SP", "SP2", "SP3", "SP3D", "SP3D2", "OTHER")
@@ -32,9 +32,12 @@ def parse(strings: Iterable[str], hydrogens: bool, kekulize: bool) -> Molecules:
         for name, kind in chem.HybridizationType.names.items()
     }
     kept, counts, atoms, bonds = [], array.array("q"), array.array("h"), array.array("i")
+    # Otherwise whatever follows a space is taken for a name, and `CC O` for ethane.
+    options = chem.SmilesParserParams()
+    options.parseName = False
     with base.BlockLogs():
         for string in strings:
-            molecule = _molecule(chem, string, hydrogens, kekulize)
+            molecule = _molecule(chem, options, string, hydrogens, kekulize)
             kept.append(molecule is not None)
             if molecule is None:
                 continue
@@ -65,25 +68,25 @@ def parse(strings: Iterable[str], hydrogens: bool, kekulize: bool) -> Molecules:
                     )
                 )
     num_atoms, num_bonds = np.asarray(counts).reshape(-1, 2).T
-    node_ptr, table = offsets(num_atoms), np.asarray(bonds).reshape(-1, 5)
+    node_ptr, table = ptr_from(num_atoms), np.asarray(bonds).reshape(-1, 5)
     ends = table[:, :2].T + np.repeat(node_ptr[:-1], num_bonds)
     edge_index = np.hstack([ends, ends[::-1]])
     order = np.argsort(edge_index[0] * node_ptr[-1] + edge_index[1])
     return Molecules(
         np.array(kept, bool),
         node_ptr,
-        offsets(2 * num_bonds),
+        ptr_from(2 * num_bonds),
         edge_index.take(order, axis=1),
         np.asarray(atoms).reshape(-1, 9),
         table[:, 2:].take(order, axis=0, mode="wrap"),
     )
 
 
-def _molecule(chem: Any, string: str, hydrogens: bool, kekulize: bool) -> Any:
+def _molecule(chem: Any, options: Any, string: str, hydrogens: bool, kekulize: bool) -> Any:
     # RDKit reads nothing as a molecule without atoms, and stops quietly at a foreign character.
     if not 0 < len(string) <= LONGEST or not string.isascii():
         return None
-    molecule = chem.MolFromSmiles(string)
+    molecule = chem.MolFromSmiles(string, options)
     if molecule is not None and hydrogens:
         molecule = chem.AddHs(molecule)
     if molecule is not None and kekulize:

@@ -10,6 +10,7 @@ import numpy as np
 from ladle._data.dataset import arrays, concatenate
 from ladle._data.foreign import is_sparse
 from ladle._data.source import Source
+from ladle._formats import casting
 from ladle._formats.labels import number, wants_index
 
 _SPLITS = {
@@ -62,6 +63,24 @@ def choose(found: list[tuple[Path, dict[str, Any]]], fields: Any) -> tuple[list[
 
 def _load(array: Any) -> Any:
     return array.load() if hasattr(array, "load") else array
+
+
+def numbers_to_cast(piece: Piece) -> Any:
+    """The column that `dtype=` converts."""
+    x = piece.columns.get("x")
+    if getattr(x, "dtype", np.dtype(object)).kind not in "biuf":
+        raise ValueError(
+            f"dtype= converts the numbers of a field x, but {piece.path} gives none; "
+            "fields={'x': ...} names one"
+        )
+    return x
+
+
+def cast(path: Path, numbers: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    values, misfit = casting.narrow(numbers, dtype)
+    if misfit is not None:
+        raise ValueError(f"{path}: {numbers.flat[misfit]} cannot be read as {dtype}; drop dtype=")
+    return values
 
 
 def assemble(pieces: list[Piece], labels: str | None, notes: list[str]) -> Source:

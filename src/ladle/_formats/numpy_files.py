@@ -18,6 +18,7 @@ from ladle._formats import casting, files, named
 from ladle._formats.format import Format, Match
 
 _SPARSE_KEYS = {"format", "shape", "data"}
+_MOST_EMPTY_ROWS = 1 << 26
 
 
 def _match(path: Path) -> Match:
@@ -47,7 +48,7 @@ def read(
     pieces, notes = named.choose(parts, fields)
     if dtype is not None:
         for piece in pieces:
-            piece.columns["x"] = _cast(piece.path, piece.columns, casting.number_type(dtype))
+            piece.columns["x"] = _cast(piece, casting.number_type(dtype))
     return named.assemble(pieces, labels, notes)
 
 
@@ -142,23 +143,24 @@ def _sparse(path: Path) -> Any:
     matrix = sparse.load_npz(path)
     if matrix.ndim != 2:
         raise ValueError(f"a sparse array needs two dimensions, and this one is {matrix.shape}")
+    if matrix.format != "csr" and matrix.shape[0] > max(_MOST_EMPTY_ROWS, 16 * matrix.nnz):
+        raise ValueError(
+            f"it claims {matrix.shape[0]:,} rows for {matrix.nnz:,} entries; "
+            "if that is right, save it as CSR"
+        )
     # SciPy converts between layouts without bounds checks.
     if hasattr(matrix, "check_format"):
         matrix.check_format(full_check=True)
     return sparse.csr_array(matrix)
 
 
-def _cast(path: Path, found: dict[str, Any], dtype: np.dtype) -> Any:
-    if "x" not in found or found["x"].dtype.kind not in "biuf":
-        raise ValueError(f"dtype= converts the numbers of a field x, but {path} gives none")
-    x = found["x"]
+def _cast(piece: named.Piece, dtype: np.dtype) -> Any:
+    x = named.numbers_to_cast(piece)
     if x.dtype == dtype:
         return x
-    numbers = x if isinstance(x, np.ndarray) else x.data
-    values, misfit = casting.narrow(np.asarray(numbers), dtype)
-    if misfit is not None:
-        raise ValueError(f"{path}: {numbers.flat[misfit]} cannot be read as {dtype}; drop dtype=")
-    return values if numbers is x else type(x)((values, x.indices, x.indptr), x.shape)
+    if isinstance(x, np.ndarray):
+        return named.cast(piece.path, np.asarray(x), dtype)
+    return type(x)((named.cast(piece.path, x.data, dtype), x.indices, x.indptr), x.shape)
 
 
 def _labels(path: Path, found: dict[str, Any], label_path: Path) -> Any:

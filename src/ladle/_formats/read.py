@@ -13,10 +13,12 @@ from typing import Any
 from ladle import _formats
 from ladle._data.dataset import arrays, concatenate
 from ladle._data.source import Source
-from ladle._formats.files import existing
+from ladle._formats import store
+from ladle._formats.files import data_in, existing, lone_file
 from ladle._formats.format import Format, Match
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+_MOST_NAMED = 8
 
 
 def read(path: Paths, format: str | None = None, **options: Any) -> Source:
@@ -74,6 +76,8 @@ def _call(
 def resolve(path: Paths, name: str | None, options: dict[str, Any]) -> tuple[list[Path], Format]:
     """The files and their format, once it is known to have these options."""
     paths = existing(path)
+    if name is None:
+        paths = list(map(_contents, paths))
     format = _detect_all(paths) if name is None else _named(name)
     _check_options(format, options, paths[0])
     return paths, format
@@ -84,6 +88,12 @@ def _named(name: str) -> Format:
     if str(name).lower() not in known:
         raise ValueError(f"format={name!r} is not known; the formats are {', '.join(known)}")
     return known[name.lower()]
+
+
+def _contents(path: Path) -> Path:
+    """The path itself, or the lone file of a folder that is in no format of its own."""
+    file = lone_file(path)
+    return path if file is path or any(f.match(path) for f in formats().values()) else file
 
 
 def _detect_all(paths: list[Path]) -> Format:
@@ -98,12 +108,20 @@ def _detect_all(paths: list[Path]) -> Format:
 
 
 def _detect(path: Path) -> Format:
+    if store.match(path):  # importing the other formats takes far longer than opening a store
+        return store.FORMAT
     matches = {name: format.match(path) for name, format in formats().items()}
     best = max(matches.values())
     names = [name for name, match in matches.items() if match == best]
     if best == Match.NO:
         if path.is_file() and not path.stat().st_size:
             raise ValueError(f"{path} is empty")
+        if inside := [entry.name for entry in data_in(path, _MOST_NAMED + 1)]:
+            shown = ", ".join(sorted(inside[:_MOST_NAMED]) + ["..."] * (len(inside) > _MOST_NAMED))
+            raise ValueError(
+                f"cannot tell the format of the folder {path}, which holds {shown}; pass one of "
+                "those, a list of those that form one dataset, or format="
+            )
         raise ValueError(
             f"cannot tell the format of {path}; pass format= with one of {', '.join(names)}"
         )
@@ -118,7 +136,11 @@ def _check_options(format: Format, options: dict[str, Any], path: Path) -> None:
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
         return
     valid = [parameter.name for parameter in parameters]
-    for name in options:
+    switches = [p.name for p in parameters if p.annotation in (bool, bool | None)]
+    for name, value in options.items():
+        # Any text is true, so "no" would switch the option on.
+        if name in switches and isinstance(value, str):
+            raise TypeError(f"{name}= takes True or False, not {value!r}")
         if name not in valid:
             close = difflib.get_close_matches(name, valid, n=1)
             guess = f" (did you mean {close[0]!r}?)" if close else ""

@@ -12,7 +12,7 @@ from ladle._data.dataset import arrays
 from ladle._data.graph import Graph
 from ladle._data.source import Source
 from ladle._formats import casting, files, molecules
-from ladle._formats.delimited import Columns, Table, glance, targets, text
+from ladle._formats.delimited import Columns, Table, cells, glance, targets, text
 from ladle._formats.delimited.targets import Chosen, Column
 from ladle._formats.format import Format, Match
 from ladle._formats.warning import warn
@@ -82,8 +82,8 @@ def read(
         parsed.edge_index,
         parsed.node_ptr,
         parsed.edge_ptr,
-        nodes={"x": parsed.x.astype(kind)},
-        edges={"edge_attr": parsed.edge_attr.astype(kind)},
+        nodes={"x": cells.narrowed(parsed.x, kind)},
+        edges={"edge_attr": cells.narrowed(parsed.edge_attr, kind)},
         fields={**fields, "row": kept},
     )
     data = arrays(graphs)
@@ -116,6 +116,8 @@ def _from_table(
 ) -> _Rows:
     table.need_rows()
     at = _smiles_column(table) if smiles is None else table.position(smiles, "smiles")
+    if at is None and files.suffix(table.path) in _SUFFIXES and not table.layout.numeric[0]:
+        at = 0
     if at is None:
         raise ValueError(f"no column of {table.path} is named smiles; pass smiles=its name")
     wanted, notes = {"smiles": Columns([at], str)}, list(table.layout.notes)
@@ -171,6 +173,8 @@ def _fields(
             bare = next(path for path, rows in zip(paths, found, strict=True) if rows.y is None)
             raise ValueError(f"{tables[0].path} has targets and {bare} has none; read them apart")
         fields["y"], classes = targets.gather(tables, [rows.y for rows in found], labels)
+    elif labels is not None:
+        raise ValueError(f"labels={labels!r}, but {paths[0]} has no targets; pass label=")
     if any(rows.names for rows in found):
         fields["name"] = [name for rows in found for name in rows.names or [""] * len(rows.smiles)]
     return fields, classes

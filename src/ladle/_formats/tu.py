@@ -1,6 +1,7 @@
 """TU Dortmund graph datasets: a folder of `<NAME>_<part>.txt` files."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,8 @@ from numpy.typing import DTypeLike
 
 from ladle._data.source import Source
 from ladle._formats import casting, labelled_graphs
-from ladle._formats.delimited import Table
+from ladle._formats.delimited import Columns, Table
+from ladle._formats.delimited.joining import joined
 from ladle._formats.format import Format, Match
 
 _FILE = re.compile(
@@ -94,12 +96,26 @@ def _indicator(table: Table) -> np.ndarray:
 
 def _edges(table: Table, graph_of: np.ndarray) -> np.ndarray:
     table.need_rows()
-    pairs = table.matrix(np.int64, width=2)
+    if table.width != 2:
+        raise table.error(0, f"expected 2 values on a line, found {table.width}")
+    narrow = labelled_graphs.id_type(len(graph_of))
+
+    def blocks() -> Iterator[dict[str, np.ndarray]]:
+        first = 0
+        for block in table.blocks({"pairs": Columns([0, 1], np.int64)}):
+            yield {"pairs": _from_zero(block["pairs"], graph_of, table, first).astype(narrow)}
+            first += len(block["pairs"])
+
+    return joined(blocks())["pairs"].T
+
+
+def _from_zero(pairs: np.ndarray, graph_of: np.ndarray, table: Table, first: int) -> np.ndarray:
+    """The checked edges of the rows from `first` on."""
     outside = (pairs < 1) | (pairs > len(graph_of))
     if outside.any():
         at = int(outside.argmax())
         raise table.error(
-            at // 2,
+            first + at // 2,
             f"there is no node {pairs.flat[at]}: the graph indicator has the nodes 1 to "
             f"{len(graph_of)}; it is cut off, or this line is wrong",
         )
@@ -107,10 +123,10 @@ def _edges(table: Table, graph_of: np.ndarray) -> np.ndarray:
     across = graph_of[pairs[:, 0]] != graph_of[pairs[:, 1]]
     if across.any():
         row = int(across.argmax())
-        first, second = graph_of[pairs[row]].astype(int) + 1
-        message = f"this edge joins graphs {first} and {second}; node ids run over all graphs"
-        raise table.error(row, message)
-    return pairs.T
+        one, other = graph_of[pairs[row]].astype(int) + 1
+        message = f"this edge joins graphs {one} and {other}; node ids run over all graphs"
+        raise table.error(first + row, message)
+    return pairs
 
 
 def _match(path: Path) -> Match:

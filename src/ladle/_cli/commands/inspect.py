@@ -8,8 +8,8 @@ def run(
 ) -> None:
     """Show a dataset's fields, splits, classes and sizes."""
     settings = options.parse(option)
-    name = resolve(paths, format, settings)[1].name
-    data = read(paths, name, **settings)
-    say(f"{options.title(paths)}: {summary.samples_of(data)}, read as {name}")
+    found, chosen = resolve(paths, format, settings)
+    data = read(found, chosen.name, **settings)
+    say(f"{options.title(paths)}: {summary.samples_of(data)}, read as {chosen.name}")
     for title, lines in summary.sections(data):
         say("\n  ".join([f"\n{plain(title)}", *lines]))

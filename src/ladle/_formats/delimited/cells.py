@@ -17,6 +17,7 @@ _NUMBER = re.compile(
     r"[+\u2212-]?((\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE
 )
 _DRESSED = re.compile(r"[(+-]?[$€£<>]? ?-?\d[\d.,' ]*[)%$€£-]?")
+_PLAIN = re.compile(r"(?:-?+[0-9]++(?:\.[0-9]*+)?+(?:[eE][+-]?+[0-9]++)?+\0)++")
 _INTEGER = re.compile(r"[+-]?\d+")
 
 
@@ -31,6 +32,11 @@ class BadCell(ValueError):
 def is_number(cell: str) -> bool:
     """Whether the cell is a number, with either decimal mark, or a truth value."""
     return _NUMBER.fullmatch(cell) is not None or cell.lower() in _TRUTH
+
+
+def are_plain(row: list[str]) -> bool:
+    """A quick test that passes only rows of numbers, and most of those."""
+    return _PLAIN.fullmatch("\0".join(row) + "\0") is not None
 
 
 def is_meant_as_number(cell: str) -> bool:

@@ -22,7 +22,7 @@ class _Pile:
 
 
 def joined(blocks: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    """Blocks end to end. AUTO columns are float32 if any block's are."""
+    """Blocks end to end. AUTO columns are real if any block's are."""
     parts: dict[str, Any] = {}
     for block in blocks:
         for name, rows in block.items():

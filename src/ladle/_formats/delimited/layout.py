@@ -5,11 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 
 from ladle._formats.delimited import text
 from ladle._formats.delimited.cells import (
     MISSING,
+    are_plain,
     is_integer,
     is_meant_as_number,
     is_number,
@@ -19,7 +21,6 @@ from ladle._formats.delimited.text import COMMENT, SPACES, Block, Record, error,
 
 WIDEST = 1 << 18
 _DELIMITERS = ("\t", ";", ",", "|", SPACES)
-_SAMPLE_CHARACTERS = 1 << 15
 _SAMPLE_LINES = 12
 _SAMPLE_VALUES = 24
 _LONGEST_SAMPLE = 2 << 20
@@ -41,6 +42,8 @@ class Dialect:
     """Whether rows and last columns of empty cells are data."""
     names: Collection[str] = ()
     """Column names that mark their row as the header."""
+    sample: int = 1 << 15
+    """How many characters the layout is judged from."""
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and not re.fullmatch(r"[\t -!#-~]", self.delimiter):
@@ -50,7 +53,7 @@ class Dialect:
                 f"header= must be True or False, not {self.header!r}; "
                 "skip_rows= passes over lines above the header"
             )
-        if not isinstance(self.skip_rows, int) or self.skip_rows < 0:
+        if not isinstance(self.skip_rows, Integral) or self.skip_rows < 0:
             raise ValueError(f"skip_rows= must be a count of lines, not {self.skip_rows!r}")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal= must be '.' or ',', not {self.decimal!r}")
@@ -129,7 +132,7 @@ def find(path: Path, dialect: Dialect) -> Layout:
 def _head(path: Path, dialect: Dialect) -> Block:
     """The first lines, reaching past any comments and blank lines."""
     parts, count, first = [], 0, None
-    for block in text.blocks(path, dialect.encoding, dialect.skip_rows, _SAMPLE_CHARACTERS):
+    for block in text.blocks(path, dialect.encoding, dialect.skip_rows, dialect.sample):
         first = first or block.line
         parts.append(block.text)
         count += sum(1 for _ in text.lines(block))
@@ -167,6 +170,9 @@ def _delimiter(path: Path, head: Block, dialect: Dialect) -> str:
         if not found or (length := _usual_length(found)) == 1:
             continue
         even = [cells for _, cells in found if len(cells) == length]
+        # Bare pairs are one number each. In wider rows, decimal commas would be quoted.
+        if delimiter == dialect.decimal == "," and length == 2 and '"' not in head.text:
+            continue
         seen = [cell for cells in even[1:] or even for cell in cells[:32]]
         share = 1 - sum(map(is_text, seen)) / len(seen)
         # Spaces also stand inside names, so they win over a real delimiter only among numbers.
@@ -181,6 +187,8 @@ def _delimiter(path: Path, head: Block, dialect: Dialect) -> str:
 
 
 def _numeric(rows: list[Record], width: int) -> list[bool]:
+    if all(are_plain(cells[:width]) for _, cells in rows[:_SAMPLE_VALUES]):
+        return [True] * width
     found = []
     for column in range(width):
         filled = (cell for _, cells in rows if (cell := cells[column]) not in MISSING)
@@ -244,6 +252,8 @@ def _counts_columns(cells: list[str], below: list[Record]) -> bool:
 def _decimal(path: Path, rows: list[Record], numeric: list[bool]) -> str:
     marked = []
     for line, cells in rows:
+        if "," not in (row := "".join(cells)) and "." not in row:
+            continue
         for cell in itertools.compress(cells, numeric):
             if ("," in cell or "." in cell) and is_number(cell):
                 if "." in cell:

@@ -22,6 +22,8 @@ class Columns(NamedTuple):
     dtype: Any
     if_text: str = ""
     """A remedy to offer when a cell that should be a number is text."""
+    real: np.dtype = np.dtype(np.float32)
+    """What the dtype `AUTO` gives unless every cell is an integer."""
 
 
 Wanted = Mapping[str, Columns]
@@ -35,7 +37,7 @@ def by_kernel(block: str, layout: Layout, wanted: Wanted) -> dict[str, Any] | No
         return None
     whole, slots = np.zeros(layout.width, bool), np.full(layout.width, -1)
     spans, used = {}, {False: 0, True: 0}
-    for name, (positions, dtype, _) in wanted.items():
+    for name, (positions, dtype, *_) in wanted.items():
         at = np.asarray(positions)
         if (
             dtype is str
@@ -53,12 +55,12 @@ def by_kernel(block: str, layout: Layout, wanted: Wanted) -> dict[str, Any] | No
     slots[unwanted] = used[False]
     data = np.frombuffer((block if block[-1] == "\n" else block + "\n").encode(), np.uint8)
     most = len(data) // (2 * layout.width)
-    # The largest real that the kernel accepts still fits float32.
     single = all(kind or dtype == np.float32 for kind, _, dtype in spans.values())
     reals = np.empty((most, used[False] + unwanted.any()), np.float32 if single else np.float64)
     integers = np.empty((most, used[True]), np.int64)
     marks = ord(layout.delimiter), ord(layout.decimal)
-    rows = _kernels.delimited.parse(data, *marks, whole, slots, reals, integers)
+    largest = float(np.finfo(reals.dtype).max)
+    rows = _kernels.text.parse_table(data, *marks, largest, whole, slots, reals, integers)
     if rows < 0:
         return None
     try:
@@ -100,7 +102,7 @@ def _arrow_batch(data: bytes, layout: Layout, wanted: Wanted) -> Any:
 
     names = [str(i) for i in range(layout.width + layout.spare)]
     types = dict.fromkeys(names[layout.width :], pa.null())
-    for positions, dtype, _ in wanted.values():
+    for positions, dtype, *_ in wanted.values():
         kind = pa.string() if dtype is str else pa.from_numpy_dtype(cells.widest(dtype))
         if any(types.setdefault(names[i], kind) != kind for i in positions):
             raise pa.ArrowInvalid("a column is wanted as two types")

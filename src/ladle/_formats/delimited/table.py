@@ -5,26 +5,26 @@ take every block that they would read alike, which in a clean file is all of the
 """
 
 import itertools
-import os
 import threading
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ladle._formats import casting
+from ladle._formats.ahead import map_ahead
 from ladle._formats.delimited import cells, layout, quick, text
 from ladle._formats.delimited.joining import joined
 from ladle._formats.delimited.quick import Columns
 from ladle._formats.delimited.text import COMMENT, Block, Record, shown
+from ladle._kernels.cores import cores
 
 AUTO = "auto"
-"""As a dtype: int64 if every cell is written as an integer, else float32."""
-_THREADS = min(os.cpu_count() or 1, 4)
-_INT, _FLOAT = np.dtype(np.int64), np.dtype(np.float32)
+"""As a dtype: int64 if every cell is written as an integer, else the `real` of its columns."""
+_MOST_THREADS = 4
+_GLANCE = 1 << 12
+_INT = np.dtype(np.int64)
 
 
 class Table:
@@ -83,14 +83,8 @@ class Table:
         """The wanted columns a block at a time, parsed a few blocks ahead on threads."""
         self.need_rows()
         wanted = {name: self._settled(columns) for name, columns in wanted.items()}
-        with ThreadPoolExecutor(_THREADS) as pool:
-            ahead: deque[Future[dict[str, Any]]] = deque()
-            for block in self._text():
-                ahead.append(pool.submit(self._parse, block, wanted))
-                if len(ahead) > _THREADS:
-                    yield ahead.popleft().result()
-            while ahead:
-                yield ahead.popleft().result()
+        threads = min(cores(), _MOST_THREADS)
+        return map_ahead(lambda block: self._parse(block, wanted), self._text(), threads)
 
     def line_of(self, row: int) -> int | None:
         """The line on which a row starts. This reads the file again, so it serves messages only."""
@@ -116,12 +110,12 @@ class Table:
             )
 
     def _settled(self, columns: Columns) -> Columns:
-        """A checked request. AUTO is float32 at once if the first rows show that it will be."""
+        """A checked request. AUTO is real at once if the first rows show that it will be."""
         positions, dtype = list(columns.positions), columns.dtype
         if dtype is AUTO:
             rows = (found for _, found in self.layout.sample if len(found) >= self.width)
             if not all(cells.is_integer(found[i]) for found in rows for i in positions):
-                dtype = _FLOAT
+                dtype = columns.real
         elif dtype is not str:
             dtype = casting.number_type(dtype)
         return columns._replace(positions=positions, dtype=dtype)
@@ -159,13 +153,13 @@ class Table:
             if not layout.fits(found, self.width):
                 raise text.error(self.path, line, self._misfit(line, found))
         result = {}
-        for name, (positions, dtype, if_text) in wanted.items():
+        for name, (positions, dtype, if_text, real) in wanted.items():
             flat = [found[i] for _, found in rows for i in positions]
             if dtype is str:
                 result[name] = pa.array(flat, pa.string())
                 continue
             if dtype is AUTO:
-                dtype = _INT if all(map(cells.is_integer, flat)) else _FLOAT
+                dtype = _INT if all(map(cells.is_integer, flat)) else real
             try:
                 values = cells.numbers(flat, dtype, self.layout.decimal)
             except cells.BadCell as bad:
@@ -196,6 +190,6 @@ def glance(path: Path, **dialect: Any) -> Table | None:
     if not path.is_file():
         return None
     try:
-        return Table(path, **dialect)
+        return Table(path, sample=_GLANCE, **dialect)
     except ValueError:
         return None

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ladle._formats import casting
 from ladle._formats import labels as numbering
 from ladle._formats.delimited import cells, layout, text
 from ladle._formats.delimited.joining import joined
@@ -68,7 +69,7 @@ def aligned(table: Table, at: list[int], first: Table, first_at: list[int]) -> l
     return [where[name] for name in wanted]
 
 
-def request(table: Table, at: list[int], labels: str | None) -> Columns:
+def request(table: Table, at: list[int], labels: str | None, dtype: Any = np.float32) -> Columns:
     """How to read label columns: as text if they hold text, else as they are written."""
     if labels not in (None, "index", "text"):
         raise ValueError(
@@ -83,7 +84,10 @@ def request(table: Table, at: list[int], labels: str | None) -> Columns:
             f"{table.title(words[0])} of {table.path} holds text, and of several label "
             "columns each must hold numbers; pass that column alone as label="
         )
-    return Columns(at, str if words else AUTO, "pass labels='text' if it is a class's name")
+    # Rounding could merge two classes.
+    exact = labels == "index" or casting.number_type(dtype) == np.float64
+    remedy = "pass labels='text' if it is a class's name"
+    return Columns(at, str if words else AUTO, remedy, np.dtype("f8" if exact else "f4"))
 
 
 def gather(

@@ -70,7 +70,7 @@ def blocks(
                 if not text.isascii():
                     # Names that look alike must be one class or one node.
                     text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
-                yield Block(line, text)
+                yield Block(line, text.removeprefix("\ufeff") if line == 1 else text)
                 line += _count_lines(text)
         except UnicodeError as cause:
             raise ValueError(

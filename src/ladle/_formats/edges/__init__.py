@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ladle._data.dataset import arrays
+from ladle._data.block import block_of
+from ladle._data.dataset import Dataset
 from ladle._data.graph import Graph
 from ladle._data.hetero import HeteroGraph
 from ladle._data.source import Source
@@ -65,6 +66,13 @@ def read(
     dialect |= {"decimal": decimal, "encoding": encoding}
     listed = [lists.EdgeList(own.edges, source, target, **dialect) for own in found]
 
+    for own in listed:
+        if own.bipartite and not typed:
+            raise ValueError(
+                f"{own.table.path} says that it is bipartite, so its two columns number different "
+                "nodes; pass edge_types=, such as [('user', 'rates', 'item')]"
+            )
+
     # With reverse=, a file's first column holds the targets.
     ends = [triple[::-2] if reverse else triple[::2] for triple in triples]
     sets = _node_sets(listed, ends, given, text_ids, dtype, encoding)
@@ -76,7 +84,7 @@ def read(
         edges = own.numbered([sets[kind] for kind in pair], drop)
         parts.setdefault(triple, []).append(lists.reversed_edges(edges) if reverse else edges)
     del edges
-    data = arrays(_graph(sets, parts, undirected, typed))
+    data = Dataset([block_of(_graph(sets, parts, undirected, typed), owned=True)])
     labelled = [own.classes for own in sets.values() if "y" in own.fields]
     data.classes = labelled[0] if len(labelled) == 1 else None
     data.notes = [note for own in listed for note in own.notes]
@@ -105,7 +113,10 @@ def _node_sets(
         if path is not None:
             sets[kind] = node_files.from_table(_one(path), text_ids, *chosen, dtype, encoding)
         elif chosen != (None, None):
-            raise ValueError("label= and ignore= name columns of a node table; pass it as nodes=")
+            raise ValueError(
+                "label= and ignore= name columns of a node table; pass it as nodes=, "
+                "or format='csv' if the file is no edge list"
+            )
         elif count is not None:
             sets[kind] = Nodes(operator.index(count), f"the num_nodes={count}, numbered from 0")
         seen = any(own.text[end] for own, end in found) if text_ids is None else text_ids

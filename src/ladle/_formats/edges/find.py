@@ -8,7 +8,7 @@ from ladle._formats import files
 from ladle._formats.delimited import cells, glance, text
 from ladle._formats.format import Match
 
-SOURCES = ("source", "src", "from", "head", "source_id", "from_node_id", "id_1", "node_1")
+SOURCES = ("source", "src", "from", "head", "source_id", "from_node_id", "id_1", "node_1", "src_id")
 TARGETS = (
     "target",
     "dst",
@@ -19,11 +19,13 @@ TARGETS = (
     "id_2",
     "node_2",
     "destination",
+    "dst_id",
 )
 _SUFFIXES = (".edges", ".edgelist", ".el", ".cites")
 _PAIR = (".cites", ".content")
 _TABLES = (".csv", ".tsv", ".txt", ".tab")
 _NAMED = re.compile(r"(.*[_.])?edge(s|_?list)\.(csv|tsv|txt)(\.\w+)?", re.IGNORECASE)
+_HEADING = re.compile(rb"#.*(Nodes: *\d+\s+Edges:|FromNodeId|SrcNId)|(?<!\w)% *(a?sym|bip)\b")
 _MOST_FILES = 32
 
 
@@ -97,7 +99,7 @@ def match(path: Path) -> Match:
         ends = {*table.named(SOURCES), *table.named(TARGETS)}
         named = not any(table.layout.numeric[i] for i in ends) and table.width < 5
         return Match.CERTAIN if ends == {0, 1} or named else Match.NO
-    if re.search(r"Nodes:\s*\d+\s+Edges:|FromNodeId|SrcNId|^% *(a?sym|bip)\b", table.layout.above):
+    if _HEADING.search(files.head(path, 1 << 12)):
         return Match.CERTAIN
     # Two columns of integers are a table in a .csv file, and a graph anywhere else.
     bare = table.width == 2 and table.names is None

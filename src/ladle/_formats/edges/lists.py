@@ -13,6 +13,7 @@ from ladle._formats.edges import find, ids
 from ladle._formats.edges.nodes import Nodes
 
 _EXACT_IN_FLOAT32 = 1 << 24
+_EDGE_IDS = ("id", "edge_id", "index")
 
 
 class EdgeList:
@@ -31,16 +32,26 @@ class EdgeList:
             raise ValueError(f"{path} is a Matrix Market file; read it with scipy.io.mmread")
         if table.width < 2:
             raise table.error(0, "an edge needs two ids, but this is one; pass delimiter=")
-        self.unnamed = int(table.width > 2 and targets.is_row_number(table))
+        numbered = targets.is_row_number(table) or 0 in table.named(_EDGE_IDS)
+        self.first = int(table.width > 2 and numbered)
+        unsaid = source is None and not table.named(find.SOURCES)
+        if self.first and unsaid and 0 in table.named(["id"]):
+            raise ValueError(
+                f"{table.title(0)} of {path} may number the edges or hold their sources; "
+                "pass source= and target="
+            )
         self.at = [
-            self._end(source, "source", find.SOURCES, self.unnamed),
-            self._end(target, "target", find.TARGETS, self.unnamed + 1),
+            self._end(source, "source", find.SOURCES, self.first),
+            self._end(target, "target", find.TARGETS, self.first + 1),
         ]
         if self.at[0] == self.at[1]:
             both = table.title(self.at[0])
             raise ValueError(f"both ends would be {both} of {path}; pass source= and target=")
         self.text = [ids.are_text(table, at) for at in self.at]
         self.notes = list(table.layout.notes)
+        if self.first and 0 not in self.at:
+            self.notes.append(f"The edge numbers in {table.title(0)} were left out.")
+        self.bipartite = re.search(r"^% *bip\b", table.layout.above, re.MULTILINE) is not None
         if table.names is None and all(self.text):
             self._refuse_doubt(chosen=target is not None)
 
@@ -82,7 +93,7 @@ class EdgeList:
     def _others(self, dtype: np.dtype) -> dict[str, Columns]:
         table, features = self.table, []
         wanted: dict[str, Columns] = {}
-        for i in range(self.unnamed, table.width):
+        for i in range(self.first, table.width):
             if i in self.at:
                 continue
             seen = [row[i] for _, row in table.layout.sample if len(row) > i]

@@ -2,11 +2,8 @@
 
 import codecs
 import itertools
-import os
 import re
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,14 +12,17 @@ import numpy as np
 
 from ladle import _kernels
 from ladle._formats import files
+from ladle._formats.ahead import map_ahead
 from ladle._formats.casting import narrow
 from ladle._formats.libsvm.rows import Rows
+from ladle._kernels.cores import cores
 
 _BLOCK_BYTES = 2 << 20
 # Past this, one thread cannot read and join as fast as the others parse.
 _MAX_THREADS = 12
 _MAX_EXPECTED = 512
 _WORD = re.compile(rb"[^\s#]*")
+_PAIRS = re.compile(rb"[ \t]*+\S++(?:[ \t]++(?:qid|-?\d++):\S*+)++[ \t]*+[#\r\n]")
 _WEIGHT_HINT = "; if lines start with label:weight, pass weighted=True"
 
 
@@ -49,23 +49,18 @@ def expected_count(path: Path) -> int:
 def parse(path: Path, dtype: np.dtype, weighted: bool, skip_rows: int) -> Iterator[Block]:
     """The file's blocks in order, at least one, with lines counted from the top of the file."""
     first = skip_rows + 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, _MAX_THREADS)
-    with files.open_binary(path) as file, ThreadPoolExecutor(threads) as pool:
+    threads = min(cores(), _MAX_THREADS)
+    with files.open_binary(path) as file:
         for _ in itertools.islice(file, skip_rows):
             pass
-        texts = _texts(file, threads + 2)
-        jobs = (pool.submit(_parse, text, dtype, weighted) for text in texts)
-        running: deque[Future[Block]] = deque(itertools.islice(jobs, threads + 1))
-        while running:
-            running.extend(itertools.islice(jobs, 1))
-            try:
-                block = running.popleft().result()
-            except _Fault as fault:
-                raise ValueError(_message(path, first, *fault.args)) from None
-            block.lines += first
-            first += block.line_count
-            yield block
+        texts = _texts(file, threads + 1)
+        try:
+            for block in map_ahead(lambda text: _parse(text, dtype, weighted), texts, threads):
+                block.lines += first
+                first += block.line_count
+                yield block
+        except _Fault as fault:
+            raise ValueError(_message(path, first, *fault.args)) from None
 
 
 def _texts(file: Any, kept: int) -> Iterator[np.ndarray]:
@@ -88,19 +83,20 @@ def _texts(file: Any, kept: int) -> Iterator[np.ndarray]:
 
 
 def _parse(view: np.ndarray, dtype: np.dtype, weighted: bool) -> Block:
-    kernel, text = _kernels.libsvm, view.data
+    kernel, text = _kernels.text, view.data
     ends, colons, commas = kernel.count(view)
     table = np.empty((ends, 6), np.int64)
     indices, integers = np.empty(colons, np.int32), np.empty(ends + commas, np.int64)
     numbers = np.empty(colons + len(integers) + ends)
     hard = np.empty((len(numbers) + 1, 3), np.int64)
     hard[0, 0] = 0
-    fault, at, count, line_count, whole = kernel.parse(
+    fault, at, count, line_count, whole = kernel.parse_libsvm(
         view, weighted, table, indices, numbers, integers, hard
     )
     for slot, start, end in hard[1 : hard[0, 0] + 1].tolist():
         try:
-            numbers[slot] = float(bytes(text[start:end]))
+            # Python would take 1_000 for a number.
+            numbers[slot] = float(bytes(text[start:end]).replace(b"_", b"?"))
         except ValueError:
             what = _not_a_number(bytes(text[start:end]), slot >= colons)
             raise _Fault(bytes(text), start, what) from None
@@ -148,7 +144,7 @@ def _not_a_number(word: bytes, is_label: bool) -> str:
 
 
 def _explain(text: bytes, at: int, fault: int, weighted: bool) -> str:
-    kernel = _kernels.libsvm
+    kernel = _kernels.text
     word = _WORD.match(text, at)[0]  # type: ignore[index]
     what = {
         kernel.NO_PAIR: "has a negative index"
@@ -171,6 +167,6 @@ def _line_start(text: bytes, at: int) -> int:
 def _message(path: Path, first: int, text: bytes, at: int, what: str) -> str:
     start = _line_start(text, at)
     line = first + len(text[:start].splitlines())
-    is_heading = line <= 10 and b":" not in text[:start]
+    is_heading = line <= 10 and b":" not in text[:start] and not _PAIRS.match(text, start)
     hint = f"; if the data starts below this line, pass skip_rows={line}" if is_heading else ""
     return f"{path}, line {line}: {what}{hint}"

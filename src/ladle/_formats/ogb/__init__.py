@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ladle._data.dataset import arrays
+from ladle._data.block import block_of
+from ladle._data.dataset import Dataset, arrays
 from ladle._data.graph import Graph
 from ladle._data.hetero import HeteroGraph
 from ladle._data.source import Source
@@ -74,9 +75,10 @@ def _homogeneous(
     if graphs == 1:
         nodes |= _masks(splits, total)
     edge_index = edges.pop("edge_index")
-    data = arrays(
-        Graph.from_columns(edge_index, node_ptr, edge_ptr, nodes=nodes, edges=edges, fields=fields)
+    batch = Graph.from_columns(
+        edge_index, node_ptr, edge_ptr, nodes=nodes, edges=edges, fields=fields
     )
+    data = Dataset([block_of(batch, owned=True)])
     data.classes, data.notes = _classes(fields.get("y", nodes.get("y"))), notes
     data.splits = {k: arrays(ids) if graphs == 1 else data.subset(ids) for k, ids in splits.items()}
     return data

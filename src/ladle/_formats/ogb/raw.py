@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ladle._data.ragged import ptr_from
 from ladle._formats import casting, files
 from ladle._formats.delimited import AUTO, Columns, Table
-from ladle._formats.labelled_graphs import offsets
 
 _MOST_NODES = 1 << 40
 
@@ -31,7 +31,7 @@ def pointers(source: Table, counts: np.ndarray) -> np.ndarray:
     if wrong.any():
         row = int(wrong.argmax())
         raise source.error(row, f"{counts[row]} is not a possible count")
-    return offsets(counts)
+    return ptr_from(counts)
 
 
 def column(source: Table, count: int, what: str, dtype: Any = None) -> Any:
@@ -89,7 +89,7 @@ def with_inverses(
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Each edge followed by its inverse, which repeats its fields."""
     forward = found.pop("edge_index")
-    both = np.empty((2, 2 * forward.shape[1]), np.int64)
+    both = np.empty((2 * forward.shape[1], 2), np.int64).T
     both[:, 0::2], both[:, 1::2] = forward, forward[::-1]
     del forward
     doubled = {name: np.repeat(found.pop(name), 2, axis=0) for name in list(found)}

@@ -1,4 +1,4 @@
-"""Parses LibSVM text.
+"""Parses numbers in text: LibSVM lines and delimited rows.
 
 The text must end with a line feed: every scan stops there, so none needs a bounds check.
 Positions are unsigned, which spares Numba's test for negative indices.
@@ -12,13 +12,14 @@ from numpy import int64, uint64
 
 from ladle._kernels.jit import kernel
 
-# What `parse` stopped at.
+# What `parse_libsvm` stopped at.
 DONE, NO_PAIR, BAD_INDEX, UNSORTED, BAD_QID, NO_WEIGHT = range(6)
 # What it records of each row. BARE: the line opens with a pair, which may be `label:weight`.
 LINE, ENTRY_END, LABEL_END, QID, HAS_QID, BARE = range(6)
 MAX_INDEX = 2**31 - 2
 
 _LF, _CR, _HASH, _COLON, _COMMA, _PLUS, _MINUS, _POINT, _E, _Q, _I, _D = b"\n\r#:,+-.eqid"
+_SPACE = ord(" ")
 _ONE, _EIGHT, _TEN, _ZERO_DIGIT = uint64(1), uint64(8), uint64(10), uint64(48)
 _HALF, _LOW = uint64(32), uint64(2**32 - 1)
 _REACH = 280
@@ -45,7 +46,7 @@ _KIND[[_LF, _CR, _HASH]] = _END
 
 @kernel(_nrt=False)
 def count(text: Any) -> Any:
-    """Line ends, colons and commas: the bounds on what `parse` writes."""
+    """Line ends, colons and commas: the bounds on what `parse_libsvm` writes."""
     ends = colons = commas = int64(0)
     for start in range(0, len(text), 240):
         # Byte-wide sums vectorise far better than wide ones.
@@ -97,7 +98,7 @@ def _sign(text: Any, at: Any) -> Any:
     return 1 - 2 * int64(negative), at + uint64(negative | (text[at] == _PLUS))
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _integer(text: Any, at: Any) -> Any:
     """`(value, end, whether it is an int64)`."""
     sign, start = _sign(text, at)
@@ -114,7 +115,7 @@ def _long_number(text: Any, start: Any, end: Any, exponent: int) -> float:
     """
     mantissa, kept, slack = uint64(0), 0, 2
     for at in range(start, end):
-        if text[at] == _POINT:
+        if uint64(text[at]) - _ZERO_DIGIT >= _TEN:
             continue
         if kept < 19:
             mantissa = mantissa * _TEN + (uint64(text[at]) - _ZERO_DIGIT)
@@ -136,12 +137,12 @@ def _long_number(text: Any, start: Any, end: Any, exponent: int) -> float:
 
 
 @kernel(_nrt=False, forceinline=True)
-def _number(text: Any, at: Any) -> Any:
+def _number(text: Any, at: Any, point: int) -> Any:
     """`(value, end)`, correctly rounded. NaN leaves the word to Python's `float`."""
     sign, start = _sign(text, at)
     mantissa, at = _digits(text, start, uint64(0))
     digits, exponent = int64(at - start), int64(0)
-    if text[at] == _POINT:
+    if text[at] == point:
         fraction = at + _ONE
         mantissa, at = _many_digits(text, fraction, mantissa)
         exponent = -int64(at - fraction)
@@ -178,7 +179,7 @@ def _word_end(text: Any, at: Any, stop: int, other_stop: int) -> Any:
 @kernel(_nrt=False)
 def _store(text: Any, start: Any, end: Any, numbers: Any, slot: int, hard: Any) -> None:
     """Put the word's value in `numbers[slot]`, or list it in `hard`, whose row 0 is the count."""
-    numbers[slot], reached = _number(text, start)
+    numbers[slot], reached = _number(text, start, _POINT)
     if reached != end or np.isnan(numbers[slot]):
         hard[0, 0] += 1
         row = hard[0, 0]
@@ -200,7 +201,7 @@ def _pairs(text: Any, at: Any, entry: Any, indices: Any, numbers: Any, hard: Any
             return UNSORTED, start, entry
         previous = int64(index)
         start = at + _ONE
-        value, at = _number(text, start)
+        value, at = _number(text, start, _POINT)
         indices[entry], numbers[entry] = index, value
         if _KIND[text[at]] == _WORD or np.isnan(value):
             at = _word_end(text, at, _LF, _LF)
@@ -209,7 +210,7 @@ def _pairs(text: Any, at: Any, entry: Any, indices: Any, numbers: Any, hard: Any
 
 
 @kernel(_nrt=False)
-def parse(
+def parse_libsvm(
     text: Any, weighted: bool, rows: Any, indices: Any, numbers: Any, integers: Any, hard: Any
 ) -> Any:
     """Parse lines until the end or a fault.
@@ -262,3 +263,41 @@ def parse(
         at += _ONE + uint64(text[at] == _CR and text[at + _ONE] == _LF)
         line += 1
     return DONE, at, row, line, whole
+
+
+@kernel(_nrt=False)
+def parse_table(
+    text: Any,
+    delimiter: int,
+    point: int,
+    largest: float,
+    whole: Any,
+    slots: Any,
+    reals: Any,
+    integers: Any,
+) -> int:
+    """Put column i at `slots[i]` of `integers` if `whole[i]`, else of `reals`; count the rows.
+
+    The answer is -1 for anything but plain numbers, and for a real beyond `largest` or whose
+    rounding is in doubt. Neither mark may be a digit, a sign or an e.
+    """
+    at, row, last = uint64(0), uint64(0), uint64(len(slots) - 1)
+    while int64(at) < len(text):
+        if int64(row) == len(reals):
+            return -1
+        for column in range(last + _ONE):
+            while text[at] == _SPACE:
+                at += _ONE
+            if whole[column]:
+                integers[row, uint64(slots[column])], at, valid = _integer(text, at)
+            else:
+                real, at = _number(text, at, point)
+                reals[row, uint64(slots[column])], valid = real, abs(real) <= largest
+            if column == last:
+                while text[at] == _SPACE:
+                    at += _ONE
+            if not valid or text[at] != (_LF if column == last else delimiter):
+                return -1
+            at += _ONE
+        row += _ONE
+    return int64(row)
