@@ -1,12 +1,17 @@
 """Images from a .rec into training batches on two threads, beside DALI, MXNet and Pillow.
 
-Name some of photos, decoded, thumbnails, warped, camera, decoding and memory to run only those;
-`prepare` only makes the files. All resample bilinearly, without antialiasing except in Pillow,
-which has no way to turn it off. A round is an epoch. DALI makes two batches ahead of its round,
-which counts in its favour.
+Name some of photos, decoded, thumbnails, warped, camera, decoding, memory and compiling to run only
+those; `prepare` only makes the files. All resample bilinearly, without antialiasing except in
+Pillow, which has no way to turn it off. A round is an epoch. DALI makes two batches ahead of its
+round, which counts in its favour.
 """
 
+import multiprocessing
+import os
 import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -25,9 +30,12 @@ def prepare():
     import ladle
     from ladle._cli.convert_images import decoded
 
+    thumbnails = DATA / "images" / "cifar10" / "test"
     for name, folder, count in (
         ("photos", PHOTOS, 1120),
-        ("thumbnails", DATA / "images" / "cifar10" / "test", 50_000),
+        ("photos-tenfold", PHOTOS, 11_200),
+        ("thumbnails", thumbnails, 50_000),
+        ("thumbnails-tenfold", thumbnails, 500_000),
     ):
         if not (FOLDER / f"{name}.rec").exists():
             data = ladle.read(folder)
@@ -192,12 +200,46 @@ def camera(draft):
     return lambda: len(pipeline(files))
 
 
-def memory():
-    import psutil
+def _afresh(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
-    epoch, process = ours("photos"), psutil.Process()
-    print("\nphotos: resident MB after each epoch")
-    print(" ", *(process.memory_info().rss >> 20 for _ in range(8) if epoch()))
+
+def _megabytes(key):
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) >> 10 for line in lines if line.startswith(key))
+
+
+def _footprint(work, path):
+    epoch = ours(work, path)
+    epochs = [_megabytes("RssAnon") for _ in range(3) if epoch()]
+    return f"{', '.join(map(str, epochs))}; peak with shared libraries {_megabytes('VmHWM')}"
+
+
+def memory():
+    print("\nmemory: private MiB after each epoch (Linux)")
+    for work in "photos", "thumbnails":
+        for path in f"{work}.rec", f"{work}-tenfold.rec":
+            size = (FOLDER / path).stat().st_size >> 20
+            print(f"  {path}, {size:,} MiB: {_afresh(_footprint, work, path)}", flush=True)
+
+
+def _first_batch(cache):
+    os.environ["NUMBA_CACHE_DIR"], start = cache, time.perf_counter()
+    import ladle
+    from ladle import images
+
+    pipeline = images.Pipeline(images.RandomResizedCrop(224), images.Normalize(MEAN, STD))
+    data = ladle.read(FOLDER / "photos.rec")
+    next(iter(ladle.Loader(data, BATCH["photos"], shuffle=True, transform=pipeline)))
+    return time.perf_counter() - start
+
+
+def compiling():
+    print("\ncompiling: seconds from import to the first batch")
+    with tempfile.TemporaryDirectory() as cache:
+        for run in "first run", "next run":
+            print(f"  {run}: {_afresh(_first_batch, cache):.1f}", flush=True)
 
 
 def main(chosen):
@@ -233,9 +275,10 @@ def main(chosen):
             "libjpeg-turbo, half size": Contender(decoder, way="half"),
         },
     }
-    for name in chosen or [*tables, "memory"]:
-        if name == "memory":
-            memory()
+    others = {"memory": memory, "compiling": compiling}
+    for name in chosen or [*tables, *others]:
+        if name in others:
+            others[name]()
         elif name != "prepare":
             compare(name, "images", tables[name], rounds=3)
 

@@ -1,4 +1,5 @@
 import io
+import re
 import struct
 import zlib
 
@@ -81,8 +82,8 @@ def test_damage_that_libjpeg_reports_is_never_let_through(size, options):
         try:
             simplejpeg.decode_jpeg(bytes(file))
         except ValueError as error:
-            # These fields say nothing about the pixels of a one-scan file.
-            assert "JFIF revision" in str(error) or "SOS parameters" in str(error)
+            # The first two say nothing about pixels; the third makes a file for Pillow.
+            assert re.search("JFIF revision|SOS parameters|subsampling level", str(error))
     assert refused > 50
 
 
@@ -106,12 +107,13 @@ def test_errors_name_the_image_and_the_cause():
         images.decode(png)
 
 
-def test_strict_false_accepts_padding_before_the_end():
+def test_strict_false_accepts_stray_bytes():
     good = encode(scene())
     padded = good[:-2] + bytes(64) + good[-2:]
-    with pytest.raises(ValueError, match="extraneous"):
-        images.decode(padded)
-    assert np.array_equal(images.decode(padded, strict=False), pillow(good))
+    for file in padded, good[:20] + bytes(2) + good[20:]:
+        with pytest.raises(ValueError, match=r"extraneous.*strict=False"):
+            images.decode(file)
+        assert np.array_equal(images.decode(file, strict=False), pillow(good))
     assert np.array_equal(images.decode(good + b"trailer"), pillow(good))
 
 
@@ -136,6 +138,7 @@ def test_a_huge_image_is_refused_by_its_header():
     [
         ("JPEG", "L", {}),
         ("JPEG", "CMYK", {}),
+        ("JPEG", "CMYK", {"subsampling": 2}),
         ("JPEG", "RGB", {"progressive": True}),
         ("JPEG", "RGB", {"keep_rgb": True}),
         *[("PNG", mode, {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA")],
@@ -147,6 +150,36 @@ def test_oddities_decode_as_in_pillow(format, mode, options):
     file = encode(scene(), format, mode, **options)
     assert gap(images.decode(file), pillow(file)).max() <= (mode == "CMYK")
     assert gap(images.decode(file, channels=1)[..., 0], pillow(file, "L")).mean() <= 1
+
+
+@pytest.mark.parametrize("luma", [0x14, 0x41])
+def test_rare_colour_sampling(luma):
+    # A unit of 4:2:0 has four luma blocks too, so the scan stays valid.
+    file = bytearray(encode(scene(64, 64), subsampling=2))
+    file[file.index(b"\xff\xc0") + 11] = luma
+    assert np.array_equal(images.decode(file), pillow(file))
+    with pytest.raises(ValueError, match="cannot decode"):
+        images.decode(file[:-200])
+
+
+def test_a_draft_of_rare_colour_sampling_is_the_full_decoding():
+    files = [encode(scene(67, 67), mode="CMYK", subsampling=2)]
+    assert np.array_equal(run(files, images.Resize(8), draft=True), run(files, images.Resize(8)))
+
+
+@pytest.mark.parametrize(
+    "hold", [bytearray, memoryview, np.bytes_, lambda b: np.frombuffer(b, "u1")]
+)
+def test_files_in_other_holders_than_bytes(hold):
+    file = encode(scene())
+    assert np.array_equal(run([hold(file), file]), [pillow(file)] * 2)
+    assert np.array_equal(images.decode(hold(file)), pillow(file))
+
+
+def test_one_image_is_not_taken_for_a_batch():
+    for one in scene(), scene(channels=4), encode(scene()), {"image": encode(scene())}:
+        with pytest.raises(TypeError, match="this is one image"):
+            images.Pipeline(images.Resize((8, 8)))(one)
 
 
 def test_tiny_and_deep_images():

@@ -187,3 +187,27 @@ def test_real_manifest_and_folders(real_data):
         np.bincount(labels(ladle.read(real_data / "images/cifar10").splits["test"])).tolist()
         == [100] * 10
     )
+
+
+def test_a_class_named_train_with_folders_is_not_taken_for_a_split(tmp_path):
+    folder(tmp_path, ["car", "train/diesel", "train/steam"], 1)
+    with pytest.raises(ValueError, match=r"a split, or a class beside 'car'.*classes="):
+        ladle.read(tmp_path)
+    assert labels(ladle.read(tmp_path, classes=["car", "train"])) == [0, 1, 1]
+    assert labels(ladle.read(tmp_path, classes=["steam", "diesel"]).splits["train"]) == [1, 0]
+
+
+def test_a_split_may_hold_a_class_of_its_own_name(tmp_path):
+    folder(tmp_path / "train", ["car", "train"], 1)
+    for options in {}, {"classes": ["car", "train"]}:
+        assert labels(ladle.read(tmp_path, **options).splits["train"]) == [0, 1]
+
+
+def test_several_labels_keep_their_names_in_a_rec(tmp_path):
+    folder(tmp_path)
+    path = manifest(tmp_path / "m.json", ("cat/0.jpg", "train", "b a"), ("cat/1.jpg", "train", "b"))
+    ladle.images.write_rec(ladle.read(path), tmp_path / "m.rec")
+    data = ladle.read(tmp_path / "m.rec")
+    found = data.take([0, 1])["label"]
+    assert data.classes == ["a", "b"] and found.values.dtype == "int64"
+    assert found == ladle.Ragged([1, 0, 1], [0, 2, 3])

@@ -66,3 +66,9 @@ def test_a_written_mean_file_has_mxnets_layout(tmp_path):
     assert np.array_equal(np.frombuffer(data, "<f4", mean.size, 72), mean.ravel())
     with pytest.raises(ValueError, match="use read_mean"):
         images.Statistics.load(path)
+
+
+def test_statistics_of_bare_arrays():
+    pixels = np.stack([scene(10, 12, seed) for seed in range(3)])
+    for data in pixels, {"x": pixels}:
+        assert np.allclose(images.statistics(data).mean, pixels.mean(axis=(0, 1, 2)) / 255)

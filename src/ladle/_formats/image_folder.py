@@ -26,7 +26,8 @@ class _Group(NamedTuple):
 
 
 def read(paths: list[Path], *, classes: Sequence[str] | None = None) -> Source:
-    groups = [group for path in paths for group in _groups(path)]
+    listed = [] if classes is None else list(map(str, classes))
+    groups = [group for path in paths for group in _groups(path, listed)]
     others = [path for group in groups for path in group.paths if not _is_image(path)]
     notes = (
         [f"Left out: {len(others):,} files not named as images, such as {others[0]}."]
@@ -76,7 +77,7 @@ def _checked(classes: Sequence[str], found: list[str], notes: list[str]) -> list
     return names
 
 
-def _groups(path: Path, split: str | None = None) -> Iterator[_Group]:
+def _groups(path: Path, classes: Sequence[str], split: str | None = None) -> Iterator[_Group]:
     if path.is_file():
         yield _Group(None, None, [str(path)])
         return
@@ -84,12 +85,21 @@ def _groups(path: Path, split: str | None = None) -> Iterator[_Group]:
     yield _Group(split, None, [entry.path for entry in entries if not entry.is_dir()])
     folders = [entry for entry in entries if entry.is_dir()]
     splits = [entry for entry in folders if entry.name.lower() in _SPLITS]
+    if any(entry.name in classes for entry in folders if entry not in splits):
+        splits = []
     # "train" may also be a class, beside "car" and "ship"; then it holds no folders itself.
     nested = any(inner.is_dir() for entry in splits for inner in _entries(entry.path))
     by_split = split is None and (nested or len(splits) == len(folders))
+    if by_split and len(splits) == 1 and not classes:
+        for other in folders:
+            if other not in splits and any(map(_is_image, _walk(other.path))):
+                raise ValueError(
+                    f"{splits[0].path} could be a split, or a class beside {other.name!r}; "
+                    "read that folder alone, or pass classes= with the names of the classes"
+                )
     for entry in folders:
         if by_split and entry in splits:
-            yield from _groups(Path(entry.path), entry.name.lower())
+            yield from _groups(Path(entry.path), classes, entry.name.lower())
         else:
             yield _Group(split, None if by_split else entry.name, list(_walk(entry.path)))
 

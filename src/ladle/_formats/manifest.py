@@ -2,7 +2,6 @@
 
 import json
 import numbers
-import warnings
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +16,7 @@ from ladle._formats.format import Format, Match
 from ladle._formats.image_kinds import kind_of
 from ladle._formats.image_source import MAX_CLASSES, ImageFiles, locate
 from ladle._formats.image_text import lines
+from ladle._formats.warning import warn
 
 _USAGES = ("train", "eval", "inference")
 
@@ -41,10 +41,9 @@ def read(
         raise ValueError(f"usage is one of {', '.join(_USAGES)} or all, not {usage!r}")
     rows = [row for path in paths for row in _rows(path, root, encoding)]
     if wanted != "all" and (strange := sorted({row.usage for row in rows} - set(_USAGES))):
-        warnings.warn(
+        warn(
             f"{paths[0]}: rows whose usage is {', '.join(map(repr, strange[:5]))} are left out, as "
-            f"it is none of {', '.join(_USAGES)}; correct them, or pass usage='all'",
-            stacklevel=2,
+            f"it is none of {', '.join(_USAGES)}; correct them, or pass usage='all'"
         )
     # Every usage has a say in the ids and in the labels' form, so that the parts agree.
     if class_indexing is None:

@@ -1,4 +1,4 @@
-"""Whole images from the libraries: simplejpeg for JPEG and Pillow for the other formats."""
+"""Whole images from the libraries: simplejpeg for nearly all JPEGs, and Pillow for the rest."""
 
 import contextlib
 import io
@@ -46,20 +46,25 @@ def from_raw(data: bytes) -> np.ndarray | None:
 
 
 def measure(data: bytes, strict: bool) -> tuple[int, int, int | None]:
-    """The stored width and height, and the EXIF orientation unless this is a JPEG."""
+    """The stored width and height, and the EXIF orientation if Pillow is the decoder."""
     with _reading(data) as kind:
-        if kind == "JPEG":
-            header = require("simplejpeg", "images").decode_jpeg_header(data, strict=strict)
-            return header[1], header[0], None
+        if size := _turbo_size(data, strict):
+            return *size, None
         image = _open(data, kind)
         exif = np.frombuffer(image.info.get("exif") or b"", np.uint8).copy()
         return image.width, image.height, _kernels.jpeg_header.orientation(exif)
 
 
+def can_shrink(data: bytes, strict: bool) -> bool:
+    """Whether `decode` can give this image at a reduced size."""
+    with _reading(data):
+        return _turbo_size(data, strict) is not None
+
+
 def decode(data: bytes, channels: int, strict: bool, least: list[int]) -> np.ndarray:
     """Pixels as stored, channels last. A JPEG may shrink in eighths to `least` (width, height)."""
     with _reading(data) as kind:
-        if kind == "JPEG":
+        if _turbo_size(data, strict):
             space = "gray" if channels == 1 else "rgb"
             pixels = require("simplejpeg", "images").decode_jpeg(
                 data, space, min_width=least[0], min_height=least[1], strict=strict
@@ -88,6 +93,24 @@ def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
         return pixels[..., :3]
     luma = pixels[..., :3] @ np.array([[19595], [38470], [7471]], np.uint32)
     return ((luma + 32768) >> 16).astype(np.uint8)
+
+
+def _turbo_size(data: bytes, strict: bool) -> tuple[int, int] | None:
+    """The width and height, if the header makes this a file for simplejpeg.
+
+    It takes only the common ways of sampling colours, and no stray bytes between headers.
+    """
+    if kind_of(data) != "JPEG":
+        return None
+    try:
+        header = require("simplejpeg", "images").decode_jpeg_header(data)
+    except KeyError:  # it has no name for 4:4:1
+        return None
+    except ValueError as error:
+        if strict and "subsampling" not in str(error):
+            raise
+        return None
+    return header[1], header[0]
 
 
 def _open(data: bytes, kind: str) -> Any:
@@ -119,4 +142,5 @@ def _reading(data: bytes) -> Iterator[str]:
         raise
     except Exception as error:
         reason = "its header is damaged" if "BytesIO" in str(error) else error
-        raise ValueError(f"cannot decode this {kind} image: {reason}") from None
+        remedy = "; a Pipeline with strict=False accepts them" * ("extraneous" in str(error))
+        raise ValueError(f"cannot decode this {kind} image: {reason}{remedy}") from None

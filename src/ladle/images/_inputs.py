@@ -31,9 +31,19 @@ class Decoding:
 
 
 def open_images(images: Any, decoding: Decoding) -> "Encoded | Arrays":
-    if isinstance(images, list | tuple) and all(type(image) is bytes for image in images):
-        return Encoded(images, decoding)
+    if isinstance(images, list | tuple):
+        if all(type(image) is bytes for image in images):
+            return Encoded(images, decoding)
+        if all(map(is_file, images)):
+            return Encoded(list(map(bytes, images)), decoding)
     return Arrays(images, decoding.channels)
+
+
+def is_file(image: Any) -> bool:
+    """Whether this is a file's bytes, which HDF5 and MindSpore keep as a vector of uint8."""
+    if isinstance(image, np.ndarray):
+        return image.ndim == 1 and image.dtype == np.uint8 and bool(kind_of(bytes(image[:64])))
+    return isinstance(image, bytes | bytearray | memoryview)
 
 
 class Encoded:
@@ -76,8 +86,11 @@ class Encoded:
 
         Halving gains nothing over decoding the crop alone.
         """
-        jpeg = np.array([kind_of(file) == "JPEG" for file in self._files])
-        factors = np.select([jpeg & (most >= 8), jpeg & (most >= 4)], [8, 4], 1)
+        factors = np.select([most >= 8, most >= 4], [8, 4], 1)
+        for i in np.flatnonzero(factors > 1).tolist():
+            with _naming(i, len(factors)):
+                if not _codecs.can_shrink(self._files[i], self._decoding.strict):
+                    factors[i] = 1
         self.sizes = -(-self.sizes // factors[:, None])
         self._headers["plain"] &= factors == 1
         return factors

@@ -11,7 +11,7 @@ from ladle import _kernels
 from ladle._data import tree
 from ladle._data.step import Step, draws, key_of
 from ladle.images._colour import Normalize
-from ladle.images._inputs import Decoding, Encoded, open_images
+from ladle.images._inputs import Decoding, Encoded, is_file, open_images
 from ladle.images._memory import Recycler
 from ladle.images._plan import Draw, Operation, Plan, check
 
@@ -109,6 +109,12 @@ class Pipeline:
         return self._field or 0 if isinstance(batch, tuple) else self._field
 
     def _render(self, images: Any, step: Step | None) -> np.ndarray:
+        # Without a step to count them, the rows of one colour image would pass for grey images.
+        if is_file(images) or (step is None and getattr(images, "shape", ())[2:] in ((3,), (4,))):
+            raise TypeError(
+                "a Pipeline takes a batch, but this is one image; put it in a list, "
+                "or give the pipeline itself to a Loader as transform="
+            )
         source = open_images(images, self._decoding)
         count, channels = len(source.sizes), source.channels
         seeds = (step or Step(np.arange(count), np.arange(count))).seeds
@@ -173,7 +179,7 @@ class Pipeline:
 
 def decode(image: bytes, **options: Any) -> np.ndarray:
     """One encoded image as uint8 of shape (height, width, channels). Options are `Pipeline`'s."""
-    if not isinstance(image, bytes | bytearray | memoryview):
+    if not is_file(image):
         raise TypeError(f"decode takes the bytes of an image file, not {type(image).__name__}")
     return Pipeline(**{"layout": "NHWC", **options})([bytes(image)])[0]
 

@@ -6,10 +6,11 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ladle._data.dataset import arrays
 from ladle._data.source import Source
 from ladle._data.step import Step
 from ladle._formats.atomic import replacing
@@ -36,9 +37,9 @@ class Statistics:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a NumPy `.npz` archive, under exactly this name."""
-        arrays = {name: value for name, value in vars(self).items() if value is not None}
+        values = {name: value for name, value in vars(self).items() if value is not None}
         with replacing(Path(path)) as file:
-            np.savez(file, version=_VERSION, **arrays)
+            np.savez(file, version=_VERSION, **values)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Statistics":
@@ -69,8 +70,12 @@ class _Sums(NamedTuple):
         return _Sums(self.pixels + other.pixels, values, squares, image)
 
 
-def statistics(data: Source, pipeline: Pipeline | None = None) -> Statistics:
-    """Measure, in one pass, what `pipeline` makes of `data`; by default the whole images."""
+def statistics(data: Any, pipeline: Pipeline | None = None) -> Statistics:
+    """Measure, in one pass, what `pipeline` makes of a dataset or of bare arrays.
+
+    Without a pipeline, that is the whole images.
+    """
+    data = data if isinstance(data, Source) else arrays(data)
     pipeline = pipeline or Pipeline()
     if any(isinstance(step, Normalize) for step in pipeline._steps):
         raise ValueError("statistics are of pixels; leave Normalize out of this pipeline")

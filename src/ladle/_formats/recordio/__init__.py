@@ -78,9 +78,16 @@ def read(
         values, counts = _joined(tables, "labels"), _joined(tables, "label_counts")
         if list_path is not None:
             values, counts = image_list.labels_by_id(files.existing(list_path), keys)
-        fields["label"], classes = label_column(values, counts, labels, dtype, ragged)
-        if classes is not None and list_path is None and (names := _names(sources)):
-            classes = _named(classes, names, renumbered=labels is not None)
+        names = _names(sources) if list_path is None and (labels or dtype is None) else []
+        if names and labels is None and np.isin(values, np.arange(len(names))).all():
+            fields["label"], classes = (
+                label_column(values, counts, None, np.int64, ragged)[0],
+                names,
+            )
+        else:
+            fields["label"], classes = label_column(values, counts, labels, dtype, ragged)
+            if labels and classes and set(classes) <= set(range(len(names))):
+                classes = [names[int(number)] for number in classes]
     if ids:
         fields["id"] = keys
     data = Records(sources, tables, "image" if images else "data", fields)
@@ -89,7 +96,8 @@ def read(
 
 
 def _joined(tables: list[Table], column: str) -> np.ndarray:
-    return np.concatenate([getattr(table, column) for table in tables])
+    parts = [getattr(table, column) for table in tables]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _rec_files(path: Path) -> list[Path]:
@@ -125,12 +133,6 @@ def _names(sources: list[RecordFile]) -> list[Any]:
                 f"{first} and {path} number the classes differently; convert them together"
             )
     return next(iter(found.values()), [])
-
-
-def _named(classes: list[Any], names: list[Any], renumbered: bool) -> list[Any]:
-    if not all(isinstance(number, int) and 0 <= number < len(names) for number in classes):
-        return classes
-    return [names[number] for number in classes] if renumbered else names
 
 
 def _match(path: Path) -> Match:
