@@ -2,8 +2,9 @@
 
     python benchmarks/store.py [prepare] [read] [write] [large] [cold]
 
-`large` writes 10M molecules (24 GB) and `cold` reads them; both need Linux. If memory could cache
-that store, `cold` says so, empties the cache before each round and sizes the advice for 2 GB.
+Without arguments it runs `read` and `write`. `large` and `cold` run only when named: they need
+Linux and 24 GB of disk for 10M molecules, which are removed at the end. If memory could cache that
+store, `cold` says so, empties the cache before each round and sizes the advice for 2 GB.
 """
 
 import contextlib
@@ -245,7 +246,10 @@ def cold(seconds=2):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["read", "write", "large", "cold"]:
-        globals()[part]()
-    if not sys.argv[1:]:
-        shutil.rmtree(LARGE)
+    parts = sys.argv[1:] or ["read", "write"]
+    try:
+        for part in parts:
+            globals()[part]()
+    finally:
+        if {"large", "cold"} & set(parts):
+            shutil.rmtree(LARGE, ignore_errors=True)

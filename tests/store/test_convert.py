@@ -39,6 +39,9 @@ def test_a_graph_table(tmp_path):
         ({"num_nodes": [3, 1, 1]}, "does not have a row for each of the nodes"),
         ({"edge_index": [[[0], [3]]] * 3}, "sample 0.*points at row 3"),
         ({"edge_index": [[[0], []]] * 3}, "two equally long lists"),
+        ({"num_nodes": [3, None, 2]}, "'num_nodes' of sample 1"),
+        ({"cost": [[{"string": 1}]] * 3}, "'cost'.*cannot be batched"),
+        ({"cost": [2**60 + 1, None, 0]}, "'cost'.*not in range"),
         ({"cost": [[1], None, []]}, "'cost'.*missing"),
     ],
 )
@@ -61,6 +64,41 @@ def test_a_plain_table(tmp_path):
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(ValueError, match=r"t\.parquet cannot be read"):
         ladle.read(path)
+
+
+def test_unsigned_edges_and_labels_for_each_node(tmp_path):
+    edges = pa.array(GRAPHS["edge_index"], pa.list_(pa.list_(pa.uint64())))
+    path = table(tmp_path, GRAPHS | {"edge_index": edges, "y": [[5, 7, 5], [7], [9, 5]]})
+    data = ladle.read(path, labels="index")
+    batch = data.take([2, 0])
+    same(batch.edge_index, np.array([[1, 2, 3], [0, 3, 4]]))
+    assert (batch.y.tolist(), data.classes) == ([2, 0, 0, 1, 0], [5, 7, 9])
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [({"a": [1, 2], "y": ["b", None]}, "are missing"), ({"y": [1, 2]}, "no column beside")],
+)
+def test_bad_labels(tmp_path, columns, message):
+    with pytest.raises(ValueError, match=message):
+        ladle.read(table(tmp_path, columns), labels="index")
+
+
+@pytest.mark.parametrize(("name", "values"), [("y", [0.5, 1.5]), ("tag", ["long", "b"])])
+def test_an_edited_column_is_not_cast_back(tmp_path, name, values):
+    ladle.write({"y": np.arange(2), "tag": np.array(["a", "b"])}, path := tmp_path / "t.parquet")
+    old = pq.read_table(path)
+    pq.write_table(old.set_column(old.column_names.index(name), name, [values]), path)
+    with pytest.raises(ValueError, match=f"'{name}' does not have the type.*columns="):
+        ladle.read(path)
+    assert list(ladle.read(path, columns=name).column(name)) == values
+
+
+@pytest.mark.parametrize("value", ["\ud800", np.array(["\ud800"]), np.longdouble(1)])
+def test_what_parquet_cannot_hold_is_named(tmp_path, value):
+    with pytest.raises((ValueError, TypeError), match=r"'odd'.*write a store"):
+        ladle.write([{"odd": value}], tmp_path / "t.parquet")
+    assert not list(tmp_path.iterdir())
 
 
 def test_other_programs_read_and_filter_what_is_written(tmp_path):

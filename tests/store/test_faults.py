@@ -263,6 +263,14 @@ def test_verify_finds_a_changed_value(store, capsys):
     assert "the values of 'x' fail their checksum" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("count", [b"19", b"2!"])
+def test_verify_finds_a_header_that_would_mislead_numpy(store, capsys, count):
+    file = next(store.glob("y.*"))
+    file.write_bytes(file.read_bytes().replace(b" 20,", b" " + count + b",", 1))
+    assert main(["verify", str(store)]) == 1
+    assert "bad row count" in capsys.readouterr().out
+
+
 def test_a_newer_store_is_left_alone(store):
     (store / "ladle.json").write_text('{"format": "ladle-store", "version": 2}')
     before = contents(store)

@@ -37,6 +37,7 @@ KINDS = {
     "nested": [{"a": (i, [b"\xff" * i, 1.5]), 7: {("k", 1): True}, "../x": 0} for i in range(4)],
     "ragged": [ladle.Ragged(np.ones((i, 2), ">f2")) for i in range(4)],
     "sparse": [sparse.csr_array(np.eye(4)[[i]]) for i in range(4)],
+    "blank first": [ladle.Ragged([]), ladle.Ragged(np.ones((2, 3), "f4")), ladle.Ragged([])],
     "odd arrays": [(np.zeros((0, 3)), np.array(["2020-01"], "M8[M]")) for _ in range(3)],
 }
 
@@ -51,6 +52,27 @@ def test_what_pack_takes_comes_back(tmp_path, kind, packed, name):
     assert found.schema == expected.schema
     ids = np.arange(len(expected))[::-1]
     same(found.take(ids), expected.take(ids))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_appends_to_an_empty_store_or_one_by_one_equal_a_pack(tmp_path, kind):
+    expected = ladle.pack(KINDS[kind][:6])
+    ladle.write(expected[:0], tmp_path / "a")
+    ladle.write(expected, tmp_path / "a", append=True)
+    for sample in KINDS[kind][:6]:
+        ladle.write([sample], tmp_path / "b", append=True)
+    ids = np.arange(len(expected))
+    for name in "ab":
+        same(ladle.read(tmp_path / name).take(ids), expected.take(ids))
+
+
+@pytest.mark.parametrize("name", ["s", "s.parquet"])
+def test_any_named_tuple_opens_and_its_datasets_pickle(tmp_path, name):
+    renamed = collections.namedtuple("Renamed", ["a", "class"], rename=True)
+    ladle.write([renamed(1, 2), renamed(3, 4)], tmp_path / name)
+    data = ladle.read(tmp_path / name)[1:]
+    copy, schema = pickle.loads(pickle.dumps((data, data.schema)))
+    assert (copy[0]._asdict(), schema) == ({"a": 3, "_1": 4}, data.schema)
 
 
 def test_named_tuples_and_records(tmp_path):
@@ -112,12 +134,13 @@ def test_pyg_graphs_whose_roles_show_late(tmp_path):
     assert not (tmp_path / "t").exists()
 
 
-def test_add_copies_a_reused_buffer(tmp_path):
+def test_a_reused_buffer_is_copied(tmp_path):
     row = np.zeros(2)
     with ladle.Writer(tmp_path / "s") as writer:
         for row[:] in range(20):
             writer.add({"x": row})
-    assert ladle.read(tmp_path / "s").column("x")[:, 0].tolist() == list(range(20))
+        writer.extend({"x": row} for row[:] in range(20, 40))
+    assert ladle.read(tmp_path / "s").column("x")[:, 0].tolist() == list(range(40))
 
 
 def labelled(first):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ladle._data import foreign
 from ladle._data.dataset import arrays, concatenate
 from ladle._data.graph import Graph
 from ladle._data.ragged import Ragged, ptr_from
@@ -16,7 +17,7 @@ from ladle._formats import casting
 from ladle._formats import labels as numbering
 from ladle._formats.format import Format, Match
 from ladle._store.codec import MALFORMED
-from ladle._store.saving import PARQUET_SUFFIXES
+from ladle._store.writer import PARQUET_SUFFIXES
 
 _NODE_COLUMNS = ("x", "node_feat", "node_attr", "node_labels", "pos", "z")
 _EDGE_COLUMNS = ("edge_attr", "edge_feat", "edge_weight", "edge_type", "edge_labels")
@@ -126,7 +127,7 @@ class _Table:
             names = [name for name in names if name != label]
             y = self._value(label)
             if numbering.wants_index(labels):
-                y, classes = numbering.number(y)
+                y, classes = self._numbered(label, y)
         extra = {} if y is None else {"y": y}
         if graphs:
             data = arrays(self._graphs(names, nodes, edges, extra))
@@ -137,7 +138,17 @@ class _Table:
         data.classes, data.notes = classes, self._notes
         return data
 
+    def _numbered(self, name: str, y: Any) -> tuple[Any, list[Any]]:
+        if missing := self._table[name].null_count:
+            raise ValueError(f"{missing:,} labels in {name!r} are missing, so they have no class")
+        if not isinstance(y, Ragged):
+            return numbering.number(y)
+        values, classes = numbering.number(y.values)
+        return Ragged(values, y.ptr), classes
+
     def _features(self, names: list[str]) -> np.ndarray:
+        if not names:
+            raise ValueError("there is no column beside the label to make x of; leave label= out")
         parts = []
         for name in names:
             value = self._value(name)
@@ -164,18 +175,21 @@ class _Table:
             if pa.types.is_dictionary(leaves.type):
                 leaves = leaves.dictionary_decode()
             kind = str(leaves.type)
+            if leaves.type.num_fields or isinstance(leaves.type, pa.BaseExtensionType):
+                raise ValueError(f"the type {kind} cannot be batched")
             if leaves.null_count:
                 self._notes.append(f"{leaves.null_count:,} values of {name!r} are missing.")
             if "string" in kind or "binary" in kind:
                 empty = "" if "string" in kind else b""
                 values = [empty if value is None else value for value in leaves.to_pylist()]
                 return lengths, np.array(values, type(empty)) if lengths else values
-            if kind.startswith(("decimal", "null")) or (kind == "bool" and leaves.null_count):
+            gaps = leaves.null_count and kind.startswith(("bool", "int", "uint"))
+            if gaps or kind.startswith(("decimal", "null")):
                 leaves = leaves.cast(pa.float64())
             flat = leaves.to_numpy(zero_copy_only=False)
             if flat.dtype.hasobject:
                 raise ValueError(f"the type {kind} cannot be batched")
-        # Integers with gaps stay float64, which keeps them exact.
+        # Integers with gaps stay float64: the cast above refuses those that it would round.
         narrow = flat.dtype.kind == "f" and "int" not in kind
         return lengths, self._cast(flat, name) if narrow else flat
 
@@ -207,9 +221,12 @@ class _Table:
             raise ValueError(
                 "each 'edge_index' must be two equally long lists: sources and targets"
             )
-        sizes = {"edges": lengths[1][::2]}
+        ends, sizes = foreign.to_integers(ends, "'edge_index'"), {"edges": lengths[1][::2]}
         if "num_nodes" in self._table.column_names:
-            sizes["nodes"] = np.asarray(self._value("num_nodes")).reshape(len(self._table))
+            counts = np.asarray(self._value("num_nodes")).reshape(len(self._table))
+            for row in np.flatnonzero(~((counts >= 0) & (counts == np.floor(counts)))):
+                raise ValueError(f"the 'num_nodes' of sample {row} is {counts[row]}, no count")
+            sizes["nodes"] = counts.astype(np.int64)
         rest = [name for name in names if name not in ("edge_index", "num_nodes", "num_edges")]
         found: dict[str, dict[str, Any]] = {"nodes": {}, "edges": {}}
         for role, given, usual in [

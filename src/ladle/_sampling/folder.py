@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ladle._store.folder import _sync
+from ladle._store.folder import sync
 
 VERSION = 1
 _OURS = re.compile(r"\d+\.npy|part\d+|\.DS_Store")
@@ -38,7 +38,7 @@ def creating(path: str | os.PathLike[str], kind: str, overwrite: bool) -> Iterat
     try:
         yield draft
         for written in [*draft.rglob("*"), draft]:
-            _sync(written)
+            sync(written)
         # Files that a reader has mapped may be renamed and unlinked, but never rewritten.
         old = draft.with_name(f"{draft.name}.old")
         if taken:
@@ -49,7 +49,7 @@ def creating(path: str | os.PathLike[str], kind: str, overwrite: bool) -> Iterat
             if taken:
                 old.rename(path)
             raise
-        _sync(path.parent)
+        sync(path.parent)
         shutil.rmtree(old, ignore_errors=True)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

@@ -80,7 +80,8 @@ class Appender:
         codec.encode_schema(block.schema)
         columns, offsets = {}, {}
         for name, column in block.schema.columns.items():
-            if old and name in old.columns and old.columns[name].dtype == column.dtype:
+            had = old.columns.get(name) if old else None
+            if had is not None and (had.dtype, had.shape[1:]) == (column.dtype, column.shape):
                 columns[name] = self._columns[name]
             else:
                 columns[name] = self._create(name, column.dtype, column.shape, block.columns[name])

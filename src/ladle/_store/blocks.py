@@ -1,33 +1,81 @@
 """What users hand to a writer, as blocks of bounded size."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any
 
 import numpy as np
 
-from ladle._data import foreign, tree
+from ladle._data import foreign, pyg, tree
 from ladle._data.block import Block, block_of
 from ladle._data.dataset import Dataset, arrays
 from ladle._data.ragged import Ragged
 from ladle._data.record import Record
+from ladle._data.roles import Path, check_depth, label
+from ladle._data.schema import Schema
 from ladle._data.source import Source
 
 _PIECE_BYTES, _PIECE_SAMPLES = 8 << 20, 1 << 16
+_TORCH_DATA = "torch.utils.data"
 
 
 def as_source(data: Any) -> Source | None:
     """A dataset, or columns as one; nothing for what must be taken sample by sample."""
     if isinstance(data, Source):
         return data
-    if isinstance(data, str | bytes) or not (hasattr(data, "__iter__") or hasattr(data, "__len__")):
+    if isinstance(data, str | bytes) or not isinstance(data, Iterable | Sized):
         raise TypeError(
             f"expected a dataset or an iterable of samples, not {type(data).__name__}; "
             "the data comes first, then the path"
         )
-    whole = isinstance(data, Mapping | Record | Ragged | np.ndarray)
-    whole = whole or foreign.is_tensor(data) or foreign.is_sparse(data) or foreign.is_lazy(data)
-    return arrays(data) if whole else None
+    if foreign.is_a(data, "ladle", "Loader") or foreign.is_a(data, _TORCH_DATA, "DataLoader"):
+        raise TypeError(
+            "a loader gives batches, not samples; write its dataset, or pass each batch to "
+            "Writer.add_batch"
+        )
+    _refuse_pyg(data)
+    return arrays(data) if isinstance(data, Record | Ragged) or is_columns(data) else None
+
+
+def is_columns(source: Any) -> bool:
+    """Arrays, or a dict or tuple of them. A list always holds samples."""
+    if isinstance(source, tuple):
+        members = (own for own in source if not isinstance(own, Mapping | tuple))
+        return any(isinstance(own, list) or is_columns(own) for own in members)
+    if isinstance(source, Record):
+        return source._ptrs is not None
+    if isinstance(source, Ragged):
+        return source.ptr is not None
+    array = hasattr(source, "dtype") or hasattr(source, "__array__")
+    return (array and len(getattr(source, "shape", ())) > 0) or isinstance(source, Mapping)
+
+
+def samples_of(data: Any) -> Iterable[Any]:
+    if not hasattr(data, "__len__"):  # a stream may refill its arrays for each sample
+        return map(private_copy, data)
+    return data if isinstance(data, Iterable) else map(data.__getitem__, range(len(data)))
+
+
+def check_batch(batch: Any, path: Path = ()) -> None:
+    """Refuse what `block_of` would take for other samples than its owner may have meant."""
+    check_depth(path)
+    _refuse_pyg(batch)
+    branches = tree.branches(batch)
+    if branches is not None and isinstance(batch, list):
+        raise TypeError(
+            f"{label(path)} is a list, whose items could be samples or fields; stack samples "
+            "into an array or pass them to extend, and put fields in a tuple"
+        )
+    for key, branch in branches or ():
+        check_batch(branch, (*path, key))
+
+
+def _refuse_pyg(value: Any) -> None:
+    if pyg.is_data(value):
+        raise TypeError(
+            "PyG graphs are written as a list: pass [graph] or batch.to_data_list() to write or "
+            "extend"
+        )
 
 
 def next_count(block: Block) -> int:
@@ -38,16 +86,22 @@ def next_count(block: Block) -> int:
 
 def pieces(source: Source, first: int = 0) -> Iterator[Block]:
     """At least one block, so that an empty source still shows its schema."""
+    if not len(source):
+        yield _empty(source.schema)
     start, count = 0, 1
-    while True:
+    while start < len(source):
         ids = np.arange(start, min(start + count, len(source)))
         block = block_of(source.take(ids), first + start)
         if block.length != len(ids):
             raise ValueError(f"the source gave {block.length} samples for {len(ids)} ids")
         yield block
         start, count = start + len(ids), next_count(block)
-        if start == len(source):
-            return
+
+
+def _empty(schema: Schema) -> Block:
+    # A batch of no samples cannot show whether a list holds text or bytes.
+    columns = {name: np.empty((0, *own.shape), own.dtype) for name, own in schema.columns.items()}
+    return Block(schema, 0, columns, {table: np.zeros(1, np.int64) for table in schema.tables})
 
 
 def views(data: Dataset, size: int = 4 * _PIECE_BYTES) -> Iterator[Block]:

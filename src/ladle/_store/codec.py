@@ -1,6 +1,7 @@
 """Schemas, names and classes as JSON. Decoding imports nothing and runs nothing."""
 
 import collections
+import copyreg
 import functools
 import math
 import re
@@ -143,15 +144,20 @@ def _decode_container(entry: Any) -> type:
     return _CONTAINERS[entry["kind"]]
 
 
+class _Restored(type):
+    """The type of named tuples from disk. No module holds them, so they pickle as their recipe."""
+
+
 @functools.cache
 def _named_tuple(name: str, keys: tuple[str, ...]) -> type:
-    # No module holds this class, so a batch on its way between processes brings the recipe.
-    members = {"__slots__": (), "__reduce__": lambda own: (_rebuilt, (name, keys, tuple(own)))}
-    return type(name, (collections.namedtuple(name, keys),), members)
+    return _Restored(name, (collections.namedtuple(name, keys, rename=True),), {"__slots__": ()})
 
 
-def _rebuilt(name: str, keys: tuple[str, ...], values: tuple[Any, ...]) -> Any:
-    return _named_tuple(name, keys)(*values)
+def _recipe(kind: Any) -> Any:
+    return _named_tuple, (kind.__name__, kind._fields)
+
+
+copyreg.pickle(_Restored, _recipe)
 
 
 def encode_schema(schema: Schema) -> dict[str, Any]:

@@ -60,10 +60,10 @@ class Folder:
         # The names of new files must outlast a power cut before a manifest may rely on them.
         new = [] if self.committed else self._made or [self.path]
         for folder in (self.path, *(own.parent for own in new)):
-            _sync(folder)
+            sync(folder)
         self._made = []
         os.replace(self.path / DRAFT, self.path / NAME)
-        _sync(self.path)
+        sync(self.path)
         self._remove(self._files() - {file.name for file in state.files})
 
     def tidy(self) -> None:
@@ -78,7 +78,7 @@ class Folder:
                 return self._remove(self._files() - self._found)
         if unused := self._files() - {file.name for file in files}:
             # A stopped writer's rename may not be durable yet, and the old manifest needs these.
-            _sync(self.path)
+            sync(self.path)
             self._remove(unused)
         for file in files:
             with contextlib.suppress(ValueError):  # damage is for readers to report
@@ -107,7 +107,7 @@ def _is_ours(path: Path) -> bool:
     return names is not None and (not names or NAME in names or LOCK in names)
 
 
-def _sync(folder: Path) -> None:
+def sync(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

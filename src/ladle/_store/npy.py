@@ -6,6 +6,7 @@ import functools
 import math
 import mmap
 import os
+import re
 import stat
 import weakref
 import zlib
@@ -18,6 +19,7 @@ import numpy as np
 from ladle._store.manifest import File, damaged
 
 _DIGITS = 20
+_COUNT = slice(21, 21 + _DIGITS)
 # Linux can cache a write of one whole, aligned huge page as such, and a shuffled read of huge
 # pages misses far fewer address translations.
 _CHUNK_BYTES = 2 << 20
@@ -38,8 +40,17 @@ def size(file: File) -> int:
 
 
 def _without_count(head: bytes) -> bytes:
-    start = head.find(b"(") + 1
-    return head[:start] + head[start + _DIGITS :]
+    return head[: _COUNT.start] + head[_COUNT.stop :]
+
+
+def counts_its_rows(folder: Path, file: File) -> bool:
+    """Whether the header shows NumPy every committed row. Ladle itself goes by the manifest."""
+    try:
+        with (folder / file.name).open("rb") as stream:
+            count = stream.read(_COUNT.stop)[_COUNT]
+    except FileNotFoundError:  # a writer has replaced it since it was mapped
+        return True
+    return bool(re.fullmatch(rb" *(0|[1-9]\d*)", count)) and int(count) >= file.shape[0]
 
 
 def open_checked(folder: Path, file: File, mode: int = os.O_RDONLY) -> int:

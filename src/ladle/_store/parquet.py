@@ -51,7 +51,7 @@ def _lane_order(ptr: np.ndarray, lanes: int) -> np.ndarray:
 
 
 def _nested(rows: np.ndarray, name: Path) -> Any:
-    if rows.dtype.kind in "cV":
+    if rows.dtype.kind in "cV" or rows.dtype.char == "g":
         raise TypeError(f"Parquet has no type for {label(name)} ({rows.dtype}); write a store")
     flat = rows.reshape(-1).astype(rows.dtype.newbyteorder("="), copy=False)
     # PyArrow ends a fixed-width string at its first zero, and lacks most of NumPy's time units.
@@ -66,6 +66,13 @@ def _nested(rows: np.ndarray, name: Path) -> Any:
 
 
 def _to_arrow(block: Block, name: Path, column: Column) -> Any:
+    try:
+        return _lists(block, name, column)
+    except (pa.ArrowInvalid, UnicodeError) as error:
+        raise ValueError(f"Parquet cannot hold {label(name)} ({error}); write a store") from None
+
+
+def _lists(block: Block, name: Path, column: Column) -> Any:
     rows, field = block.columns[name], block.schema.fields.get(name)
     if column.table == SAMPLES:
         return _nested(rows, name)
@@ -124,6 +131,20 @@ def unnest(array: Any) -> tuple[list[np.ndarray], Any]:
     return lengths, array
 
 
+def _as_written(leaves: Any, dtype: np.dtype, name: Path) -> np.ndarray:
+    """Programs that edit a table keep its metadata, and a cast to that must not change values."""
+    if leaves.null_count:
+        raise ValueError(f"{label(name)} has missing values")
+    values = leaves.to_numpy(zero_copy_only=False)
+    if dtype.kind in "US":
+        fits = values.astype(dtype).tolist() == values.tolist()
+    else:
+        fits = values.dtype == (np.int64 if dtype.kind in "mM" else dtype.newbyteorder("="))
+    if not fits:
+        raise ValueError(f"{label(name)} does not have the type {dtype} that the metadata gives")
+    return values.astype(dtype)
+
+
 def _from_arrow(array: Any, schema: Schema, name: Path, column: Column) -> tuple[Any, Any]:
     """A column's rows, and how many each sample has."""
     field = schema.fields.get(name)
@@ -133,7 +154,7 @@ def _from_arrow(array: Any, schema: Schema, name: Path, column: Column) -> tuple
         values = array.cast(pa.large_binary()).to_pylist()
         return np.frombuffer(b"".join(values), np.uint8), list(map(len, values))
     lengths, leaves = unnest(array)
-    flat = leaves.to_numpy(zero_copy_only=False).astype(column.dtype)
+    flat = _as_written(leaves, column.dtype, name)
     lanes, sizes = _in_lanes(schema, name), None
     if column.table != SAMPLES:
         sizes = lengths.pop(int(lanes))
@@ -141,7 +162,7 @@ def _from_arrow(array: Any, schema: Schema, name: Path, column: Column) -> tuple
     if lanes and regular and sizes is not None:
         by_lane = sizes.reshape(-1, column.shape[0])
         sizes, regular = by_lane[:, 0], bool((by_lane == by_lane[:, :1]).all())
-    if not regular or leaves.null_count:
+    if not regular:
         raise ValueError(f"{label(name)} does not have the shape that the metadata gives")
     if lanes:
         return flat[_lane_order(ptr_from(sizes), column.shape[0])], sizes
@@ -161,6 +182,15 @@ class Described:
         self.names = _names(self._schema, self._splits)
 
     def dataset(self, table: Any) -> Source:
+        try:
+            return self._dataset(table)
+        except ValueError as error:
+            raise ValueError(
+                f"{error}; if another program changed the file, pass columns= to read it as a "
+                "plain table"
+            ) from None
+
+    def _dataset(self, table: Any) -> Source:
         schema, columns = self._schema, {}
         arrays = (table[name].combine_chunks() for name in self.names)
         sizes: list[tuple[Path, Any]] = []

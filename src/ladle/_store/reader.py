@@ -1,7 +1,8 @@
 """Stores as a dataset."""
 
+import contextlib
 import pathlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -66,10 +67,16 @@ class Stored(Dataset):
         return Subset(self, runs[0] if len(runs) == 1 else np.concatenate(runs))
 
     def _take(self, requests: Sequence[np.ndarray]) -> list[Any]:
+        with self._reading(requests):
+            return super()._take(requests)
+
+    @contextlib.contextmanager
+    def _reading(self, requests: Sequence[np.ndarray]) -> Iterator[None]:
+        """Around any gather of these samples: ask for their pages, and name the store in errors."""
         if self._pager:
             self._pager.fetch(check_ids(np.concatenate(requests), len(self)))
         try:
-            return super()._take(requests)
+            yield
         except DamagedSample as error:
             folder, own = self._locate(error.sample)
             raise damaged(folder, f"sample {own} has bad offsets or references") from None
@@ -91,6 +98,12 @@ class Stored(Dataset):
             folder, own = self._locate(int(sizes.argmin()))
             raise damaged(folder, f"sample {own} has bad offsets for {label(table)}")
         return sizes
+
+    def select(self, fields: Any) -> Source:
+        selected = super().select(fields)
+        if self.splits == self._stored_splits:
+            del selected.splits  # it finds the same on disk, and so pickles without their ids
+        return selected
 
     def _select(self, names: list[Any]) -> Source:
         return Stored(self._parts, [*self._selections, names])

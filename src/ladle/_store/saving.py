@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from ladle._store.folder import sync
 from ladle._store.reader import Stored
 from ladle._store.snapshot import latest
-from ladle._store.writer import Writer, as_target
-
-PARQUET_SUFFIXES = (".parquet", ".pq")
+from ladle._store.writer import PARQUET_SUFFIXES, Writer, as_target
 
 
 def write(
@@ -57,4 +56,5 @@ def save(
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+    sync(target.parent)
     return length

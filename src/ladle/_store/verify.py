@@ -51,6 +51,8 @@ def _checksums(
                 progress(chunk.nbytes)
             if crc32 != file.crc32:
                 yield f"the {what} of {label(name)} fail their checksum ({folder / file.name})"
+            if not npy.counts_its_rows(folder, file):
+                yield f"the header of {folder / file.name} has a bad row count"
 
 
 def structure(block: Block, progress: Callable[[int], Any]) -> Iterator[str]:

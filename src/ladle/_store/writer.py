@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -20,6 +21,12 @@ from ladle._store.snapshot import latest
 
 # Waiting samples are Python objects, which are far larger than their columns.
 _MOST_WAITING = 2048
+PARQUET_SUFFIXES = (".parquet", ".pq")
+# A folder with such a name would pass for the file that its owner expected.
+_FILE_SUFFIXES = (
+    *PARQUET_SUFFIXES,
+    *(".csv", ".tsv", ".txt", ".json", ".jsonl", ".npy", ".npz", ".h5", ".hdf5", ".pt", ".rec"),
+)
 
 
 def as_target(path: Any, append: bool, overwrite: bool) -> Path:
@@ -48,7 +55,14 @@ class Writer:
         overwrite: bool = False,
         classes: Iterable[Any] | None = None,
     ) -> None:
-        self._folder = Folder(as_target(path, append, overwrite))
+        target = as_target(path, append, overwrite)
+        if target.suffix.lower() in _FILE_SUFFIXES and not target.exists():
+            raise ValueError(
+                f"{path} would be a store, which is a folder and no {target.suffix} file; end the "
+                "name in .ladle, or give ladle.write or `ladle convert` one that ends in .parquet"
+            )
+        self._turn = threading.RLock()
+        self._folder = Folder(target)
         self._samples = Appender(self._folder.path, None)
         self._splits: dict[Any, Appender] = {}
         self._classes: list[Any] | None = None
@@ -85,6 +99,7 @@ class Writer:
         """Add each sample of a batch, whose arrays may be NumPy's or a framework's."""
         with self._guard():
             self._flush()
+            blocks.check_batch(batch)
             self._samples.add(block_of(batch, len(self)))
 
     def extend(self, data: Any) -> None:
@@ -92,9 +107,12 @@ class Writer:
         with self._guard():
             self._flush()
             first, source = len(self), blocks.as_source(data)
-            if source is not None:
+            if source is None:
+                found = blocks_of(blocks.samples_of(data), first)
+            else:
                 self._name_classes(source.classes)
-            for block in blocks_of(data, first) if source is None else _blocks(source, first):
+                found = _blocks(source, first)
+            for block in found:
                 self._samples.add(block)
                 self._progress(block.length)
             if source is not None:
@@ -142,9 +160,10 @@ class Writer:
 
     def close(self) -> None:
         """Commit, and let other writers in."""
-        if self._folder.held or self._failed:
-            self.commit()
-            self._folder.release()
+        with self._alone():
+            if self._folder.held or self._failed:
+                self.commit()
+                self._folder.release()
 
     def __enter__(self) -> Self:
         return self
@@ -164,28 +183,36 @@ class Writer:
                 stacklevel=1,
             )
 
+    def _alone(self) -> contextlib.AbstractContextManager[Any]:
+        # A forked child holds no folder, and might wait for a thread that it does not have.
+        return self._turn if self._folder.held else contextlib.nullcontext()
+
     def _abandon(self) -> None:
-        if self._folder.held:
-            self._failed, self._waiting = True, []
-            with contextlib.suppress(OSError):  # the next writer tidies up if this one cannot
-                self._folder.tidy()
-            self._folder.release()
+        with self._alone():
+            if self._folder.held:
+                self._failed, self._waiting = True, []
+                with contextlib.suppress(OSError):  # the next writer tidies up if this one cannot
+                    self._folder.tidy()
+                self._folder.release()
 
     @contextlib.contextmanager
     def _guard(self) -> Iterator[None]:
-        if not self._folder.held:
-            why = "was closed by an error" if self._failed else "is closed in this process"
-            raise ValueError(
-                f"the writer of {self._folder.path} {why}; "
-                "open another with append=True to carry on from the last commit"
-            )
-        try:
-            yield
-        except BaseException as error:
-            self._abandon()
-            if isinstance(error, OSError) and error.errno:
-                error.add_note(f"while writing {self._folder.path}, which keeps its last commit")
-            raise
+        """One thread at a time, and an error closes the writer."""
+        path = self._folder.path
+        with self._alone():
+            if not self._folder.held:
+                why = "was closed by an error" if self._failed else "is closed in this process"
+                raise ValueError(
+                    f"the writer of {path} {why}; "
+                    "open another with append=True to carry on from the last commit"
+                )
+            try:
+                yield
+            except BaseException as error:
+                self._abandon()
+                if isinstance(error, OSError) and error.errno:
+                    error.add_note(f"while writing {path}, which keeps its last commit")
+                raise
 
 
 def _blocks(source: Source, first: int) -> Iterator[Block]:

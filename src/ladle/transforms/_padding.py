@@ -1,5 +1,6 @@
 """Padding a batch of graphs to fixed sizes."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from ladle._data.record import Record
 from ladle._data.roles import FACTS, SAMPLES, STACKED, Layout, Objects, Path, Role, label
 from ladle._data.source import Source, unwrapped
 from ladle._data.step import Step
+from ladle._store.reader import Stored
 
 _EVERY_FACT = 0xFF
 
@@ -67,7 +69,8 @@ class Padding:
         if not isinstance(data, Dataset) or self._refers_once:
             return [self(batch) for batch in self._source._load(steps)]
         gather, dummies, layout = self._stretching
-        batches = gather([np.concatenate([ids, dummies[len(ids) :]]) for ids in requests])
+        with data._reading(requests) if isinstance(data, Stored) else contextlib.nullcontext():
+            batches = gather([np.concatenate([ids, dummies[len(ids) :]]) for ids in requests])
         return [_masked(b, len(ids), layout) for b, ids in zip(batches, requests, strict=True)]
 
     @cached_property
