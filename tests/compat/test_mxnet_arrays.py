@@ -195,3 +195,21 @@ def test_bad_inputs_are_named():
         mx.io.NDArrayIter([[1, 2], [3, 4]])
     with pytest.raises(NotImplementedError, match="layout"):
         mx.io.NDArrayIter(X, layout="TNC")
+
+
+@pytest.mark.parametrize("read", [0, 1])
+def test_only_an_epoch_that_ended_rolls_over(read):
+    it = mx.io.NDArrayIter(np.arange(5), batch_size=3, last_batch_handle="roll_over")
+    for _ in range(read):
+        it.next()
+    it.reset()
+    assert epochs(it, 2) == [[([0, 1, 2], 0)], [([3, 4, 0], 2), ([1, 2, 3], 0)]]
+
+
+def test_tostype():
+    dense = mx.ndarray.array([[0, 1], [2, 0]], dtype="int32")
+    batch = mx.io.NDArrayIter(dense.tostype("csr"), None, 2, False, "discard").next().data[0]
+    assert (batch.stype, batch.indices.tolist()) == ("csr", [1, 0])
+    np.testing.assert_array_equal(batch.tostype("default").asnumpy(), dense, strict=True)
+    with pytest.raises(ValueError, match="row_sparse"):
+        dense.tostype("row_sparse")

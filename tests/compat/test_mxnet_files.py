@@ -88,7 +88,7 @@ def test_m14_m15_mnist_is_shuffled_once(write):
     first = [it.next().label[0].tolist() for _ in range(5)][:1]
     it.reset()
     assert it.iter_next()
-    assert [it.getlabel()[0].tolist()] == first != [pixels[:100, 0, 0].tolist()]
+    assert [it.getlabel().asnumpy().tolist()] == first != [pixels[:100, 0, 0].tolist()]
 
 
 def test_m14_mnist_shapes_tails_and_parts(write):
@@ -196,6 +196,11 @@ def test_csv_as_people_save_it_and_names(write):
     assert it.next().label[0].tolist() == [[1, 2], [3, 4]]
 
 
+def test_a_first_row_that_counts_is_data(write):
+    it = mx.io.CSVIter(data_csv=write("a.csv", "0,1\n3.5,4\n"), data_shape=2, batch_size=2)
+    assert it.next().data[0].tolist() == [[0, 1], [3.5, 4]]
+
+
 def test_csv_errors(write):
     good = {"data_csv": write("a.csv", "1,2\n3,4\n"), "data_shape": 2, "batch_size": 1}
     for change, message in [
@@ -210,3 +215,19 @@ def test_csv_errors(write):
         mx.io.CSVIter(data_csv=good["data_csv"], batch_size=1)
     with pytest.warns(UserWarning, match="no argument 'shuffle'"):
         mx.io.CSVIter(**good, shuffle=True)
+
+
+def test_the_getters_of_a_file_give_one_array_and_no_list(write):
+    it = counting_csv(write, 5, batch_size=3)
+    assert it.iter_next()
+    assert it.getdata().asnumpy().tolist() == [[0], [1], [2]]
+    assert it.getlabel().asnumpy().flatten().tolist() == [0, 1, 2]
+    it = counting_libsvm(write, 4, batch_size=2)
+    for batch in iter(it):
+        it.getdata().check_format(True)
+        assert it.getdata() is batch.data[0]
+
+
+def test_a_batch_of_two_passes_leaves_the_next_epoch_empty(write):
+    whole = [([0, 1, 0, 1], 2)]
+    assert epochs(counting_csv(write, 2, batch_size=4), 3) == [whole, [], whole]

@@ -251,6 +251,26 @@ def test_random_resized_crop_takes_its_area_and_ratio(make, tmp_path):
     np.testing.assert_allclose(spans, [[50, 200]] * 20, atol=1.5)
 
 
+def test_an_aspect_ratio_stretches_the_picture_about_its_centre(make, tmp_path):
+    ramp = np.stack([*np.mgrid[:200, :200], np.zeros((200, 200))], -1).astype(np.uint8)
+    path = write(tmp_path / "ramp.rec", [ramp] * 20)
+    found = pixels_of(make(path_imgrec=path, max_aspect_ratio=0.5))[..., :2]
+    down, across = np.ptp(found, axis=(1, 2)).T / 27
+    np.testing.assert_allclose(found.mean(axis=(1, 2)), 99.5, atol=0.1)
+    np.testing.assert_allclose(1 / down + 1 / across, 2, atol=0.02)
+    assert 0.49 < (across / down).min() < 0.8
+    assert 1.2 < (across / down).max() < 1.51
+    narrow = pixels_of(make(min_aspect_ratio=3, max_aspect_ratio=3, fill_value=7))
+    assert (narrow[:, :, [0, 5, 22, 27]] == 7).all()
+
+
+def test_arguments_that_others_override_give_a_warning(make, tmp_path):
+    with pytest.warns(UserWarning, match="min_random_area is ignored"):
+        make(min_random_area=0.08)
+    with pytest.warns(UserWarning, match="ignored, since mean_img"):
+        make(mean_r=100, mean_img=tmp_path / "mean.bin")
+
+
 def test_parts_cover_the_file_and_an_index_chooses_records(make, tmp_path):
     parts = [labels_of(make(num_parts=3, part_index=i, batch_size=1))[0] for i in range(3)]
     assert list(map(len, parts)) == [6, 7, 7]
@@ -281,7 +301,11 @@ def test_uint8(make):
     ("options", "message"),
     [
         ({"min_crop_size": 10, "max_crop_size": 20}, "min_crop_size is not supported"),
-        ({"max_aspect_ratio": 0.25}, "aspect ratio"),
+        ({"max_aspect_ratio": 1.5}, "max_aspect_ratio"),
+        ({"rotate_list": "90,180"}, "rotate_list is not supported"),
+        ({"resize": 28.5}, "resize must be a whole number"),
+        ({"mean_r": [1, 2, 3]}, "mean_r must be a number"),
+        ({"rand_mirror": 0.5}, "rand_mirror must be True or False"),
         ({"random_resized_crop": True, "rand_crop": True}, "conflicts with rand_crop"),
         ({"dtype": "uint8", "mean_r": 3}, "needs dtype='float32'"),
         ({"dtype": "float16"}, "dtype"),

@@ -52,9 +52,16 @@ def program(mx, folder, other):
     csv, svm, image, label = (str(folder / n) for n in ("x.csv", "x.svm", "images", "labels"))
     for tail in "pad", "discard", "roll_over":
         found[tail] = epochs(io.NDArrayIter({"b": x, "a": x[:, 0]}, x, 3, False, tail))
+    it = io.NDArrayIter(x, None, 3, False, "roll_over")
+    it.next()
+    it.reset()
+    found["roll_over, left early"] = epochs(it)
     found["csr"] = epochs(io.NDArrayIter({"x": sparse.csr_matrix(x)}, x, 3, False, "discard"))
     table = {"data_csv": csv, "data_shape": (2, 2), "batch_size": 3}
     found["csv"] = epochs(io.CSVIter(**table))
+    it = io.CSVIter(**table)
+    it.iter_next()
+    found["getters"] = [it.getdata().asnumpy(), it.getlabel().asnumpy()]
     found["csv labels"] = epochs(io.CSVIter(**table, label_csv=csv, label_shape=(4,)))
     text = {"data_libsvm": svm, "data_shape": (4,), "batch_size": 3}
     found["libsvm"] = epochs(io.LibSVMIter(**text))

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -28,7 +29,7 @@ def test_the_bytes_of_records_and_headers(tmp_path):
     )
     packed = recordio.pack((0, [1, 2], 7, 0), b"x")
     assert packed == bytes.fromhex("0200000000000000" + ids + "0000803f 00000040 78")
-    header, body = recordio.unpack(packed)
+    header, body = recordio.unpack(s=packed)
     assert (header.flag, header.label.tolist(), header.id, body) == (2, [1, 2], 7, b"x")
 
 
@@ -72,6 +73,11 @@ def _read_all(file):
         assert recordio.unpack(file.read_idx(key))[0].id == key
 
 
+def test_threads_each_get_the_record_they_ask_for(faces):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(_read_all, [faces] * 8))
+
+
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_forked_readers_do_not_disturb_each_other(faces):
     faces.read_idx(1)
@@ -103,6 +109,8 @@ def test_imdecode():
     np.testing.assert_array_equal(mx.image.imdecode(file.tobytes()), expected[..., ::-1])
     np.testing.assert_array_equal(mx.image.imdecode(file, to_rgb=0), expected)
     np.testing.assert_array_equal(mx.image.imdecode(file, flag=0), cv2.imdecode(file, 0)[..., None])
+    with pytest.raises(TypeError, match="bytes of a file"):
+        mx.image.imdecode("face.jpg")
     for bad in b"", b"text", file[:300]:
         with pytest.raises(mx.MXNetError):
             mx.image.imdecode(bad)

@@ -3,4 +3,6 @@
 from ladle.compat.mxnet import image, io, nd, recordio
 from ladle.compat.mxnet._errors import MXNetError
 
-__all__ = ["MXNetError", "image", "io", "nd", "recordio"]
+ndarray = nd
+
+__all__ = ["MXNetError", "image", "io", "nd", "ndarray", "recordio"]

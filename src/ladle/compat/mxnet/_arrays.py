@@ -55,6 +55,7 @@ class NDArrayIter(EpochIter):
                     f"{name!r} has {len(value)} rows, but {self.data[0][0]!r} has {self.num_data}"
                 )
         self.shuffle, self.last_batch_handle, self.layout = shuffle, last_batch_handle, layout
+        self._ended = False
         self._sampler = Random() if shuffle else Sequential()
         self._seed = int(np.random.randint(2**63, dtype=np.int64)) if shuffle else 0
         self._loader = Loader(
@@ -77,13 +78,26 @@ class NDArrayIter(EpochIter):
         return np.asarray(self._sampler(self.num_data, self._epoch, self._seed))
 
     def reset(self) -> None:
+        # A loader rolls rows only into the very next epoch, so skipping one forgets them.
+        self._epoch += not self._ended
         super().reset()
+        self._ended = False
         vars(self).pop("idx", None)
 
     def hard_reset(self) -> None:
         """As `reset`, but rows that would roll over are forgotten."""
-        self._epoch += 1  # a loader keeps them only for the very next epoch
+        self._ended = False
         self.reset()
+
+    def iter_next(self) -> bool:
+        self._ended = not super().iter_next()
+        return not self._ended
+
+    def getdata(self) -> Any:
+        return self._current()[0][: self._inputs]
+
+    def getlabel(self) -> Any:
+        return self._current()[0][self._inputs :]
 
     def _open(self) -> Iterator[Row]:
         self._loader.set_epoch(self._epoch)

@@ -5,14 +5,33 @@ from dataclasses import dataclass
 import numpy as np
 
 from ladle import images
-from ladle.images._plan import Operation
+from ladle._formats.warning import warn
+from ladle.images._plan import Draw, Operation, Plan, between, span
 
 _INTERPOLATIONS = {
     **dict(enumerate(["nearest", "bilinear", "bicubic", "area", "lanczos"])),
     9: "auto",
     10: "random",
 }
-_NOT_SUPPORTED = ("min_crop_size", "max_crop_size", "min_img_size", "max_img_size", "aug_seq")
+_NOT_SUPPORTED = {
+    **dict.fromkeys(["min_crop_size", "max_crop_size"], "random_resized_crop varies the size"),
+    **dict.fromkeys(["min_img_size", "max_img_size"], "resize sets the shorter side"),
+    "rotate_list": "rotate sets an angle, and max_rotate_angle draws one",
+    "aug_seq": "leave it out",
+}
+
+
+@dataclass(frozen=True)
+class _Stretch(Operation):
+    """Make the picture `ratio` times taller for its width, on the canvas that a warp left."""
+
+    ratio: tuple[float, float]
+    _kind = "move"
+
+    def _plan(self, plan: Plan, draw: Draw) -> None:
+        ratio, width, height = between(self.ratio, draw(1)[0]), plan.width, plan.height
+        x, y = (1 + ratio) / 2, (1 + ratio) / (2 * ratio)
+        plan.move(width, height, (x, 0, width * (1 - x) / 2), (0, y, height * (1 - y) / 2))
 
 
 @dataclass(frozen=True)
@@ -45,6 +64,7 @@ class Augmentation:
     max_crop_size: int = -1
     min_img_size: float = 0
     max_img_size: float = 1e10
+    rotate_list: str = ""
     aug_seq: str = "aug_default"
 
     def interpolation(self) -> str:
@@ -56,13 +76,14 @@ class Augmentation:
     def steps(self, height: int, width: int) -> list[Operation]:
         """What comes before the mean is subtracted."""
         for name in self._changed(*_NOT_SUPPORTED):
-            raise ValueError(f"{name} is not supported; random_resized_crop also varies the size")
+            raise ValueError(f"{name} is not supported; {_NOT_SUPPORTED[name]}")
         steps: list[Operation] = []
         if self.resize > 0:
             steps.append(images.Resize(self.resize))
         scale = self.min_random_scale, self.max_random_scale
         degrees = (self.rotate, self.rotate) if self.rotate > 0 else self.max_rotate_angle
-        if degrees or self.max_shear_ratio or scale != (1, 1):
+        stretched = not self.random_resized_crop and self._ratio() != (1, 1)
+        if degrees or self.max_shear_ratio or scale != (1, 1) or stretched:
             steps.append(
                 images.RandomAffine(
                     degrees,
@@ -73,6 +94,8 @@ class Augmentation:
                     scale_canvas=True,
                 )
             )
+        if stretched:
+            steps.append(_Stretch(self._ratio()))
         if self.pad:
             steps.append(images.Pad(self.pad, self.fill_value))
         steps.append(self._crop((height, width)))
@@ -89,15 +112,16 @@ class Augmentation:
             return []
         return [images.RandomFlip(1 if self.mirror else 0.5)]
 
+    def _ratio(self) -> tuple[float, float]:
+        least, most = self.min_aspect_ratio, self.max_aspect_ratio
+        ratio = (1 - most, 1 + most) if least is None else (least, most)
+        return span("the range of min_aspect_ratio and max_aspect_ratio", ratio, 0.001, 1000)
+
     def _crop(self, size: tuple[int, int]) -> Operation:
-        area, spread = (self.min_random_area, self.max_random_area), self.max_aspect_ratio
-        ratio = (1 - spread, 1 + spread)
-        if self.min_aspect_ratio is not None:
-            ratio = self.min_aspect_ratio, spread
+        area, ratio = (self.min_random_area, self.max_random_area), self._ratio()
         if not self.random_resized_crop:
-            # MXNet's own scripts pass the areas whatever the crop, and it ignores them.
-            if ratio != (1, 1):
-                raise ValueError("an aspect ratio is supported only with random_resized_crop=True")
+            for name in self._changed("min_random_area", "max_random_area"):
+                warn(f"{name} is ignored without random_resized_crop=True")
             return images.RandomCrop(size) if self.rand_crop else images.CenterCrop(size)
         for name in self._changed("rand_crop", "min_random_scale", "max_random_scale"):
             raise ValueError(f"random_resized_crop conflicts with {name}; pass one of them")
@@ -129,6 +153,8 @@ class Normalization:
         std = np.array([self.std_r, self.std_g, self.std_b, self.std_a][:channels])
         if not self.scale or (np.abs(mean) > 255).any():
             raise ValueError("scale cannot be 0, nor a mean beyond 255")
+        if mean_image is not None and mean.any():
+            warn("mean_r, mean_g, mean_b and mean_a are ignored, since mean_img is given")
         centre = mean / 255 if mean_image is None else mean_image
         steps: list[Operation] = [images.Normalize(centre, std / (255 * self.scale))]
         if self.max_random_contrast:

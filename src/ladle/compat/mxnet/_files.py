@@ -5,6 +5,7 @@ import dataclasses
 import difflib
 import functools
 import inspect
+import numbers
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -78,13 +79,23 @@ def _known(given: dict[str, Any], signature: inspect.Signature, owner: str) -> I
         if name not in signature.parameters:
             nearest = difflib.get_close_matches(name, signature.parameters, 1, 0)[0]
             warn(f"{owner} has no argument {name!r}, so it is ignored; the nearest is {nearest!r}")
-        elif isinstance(value, str) and signature.parameters[name].annotation not in (str, Any):
-            try:
-                yield name, ast.literal_eval(value.strip().capitalize())
-            except (ValueError, SyntaxError):
-                raise ValueError(f"{name} cannot be {value!r}") from None
         else:
-            yield name, value
+            yield name, _value(name, value, signature.parameters[name].annotation)
+
+
+def _value(name: str, value: Any, kind: Any) -> Any:
+    if isinstance(value, str) and kind not in (str, Any):
+        try:
+            value = ast.literal_eval(value.strip().capitalize())
+        except (ValueError, SyntaxError):
+            raise ValueError(f"{name} cannot be {value!r}") from None
+    if kind is bool and value not in (0, 1):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    if kind is int and not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if kind is float and not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    return value
 
 
 Shape = int | tuple[int, ...] | list[int]

@@ -11,7 +11,7 @@ from ladle._data.ragged import Ragged
 from ladle._data.source import Source
 from ladle._data.step import Step, key_of
 from ladle._formats.read import read
-from ladle._loader.workers import cores
+from ladle._kernels.cores import cores
 from ladle._order.orders import whole_number
 from ladle.compat.mxnet._augment import Augmentation, Normalization
 from ladle.compat.mxnet._files import (

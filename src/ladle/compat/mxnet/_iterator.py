@@ -109,6 +109,12 @@ class EpochIter(DataIter):
         """The batches of `_epoch`. They must not refer to `self`: a cycle keeps threads alive."""
         raise NotImplementedError
 
+    def next(self) -> DataBatch:
+        if not self.iter_next():
+            raise StopIteration
+        columns, pad, index = self._current()
+        return DataBatch(columns[: self._inputs], columns[self._inputs :], pad, index)
+
     def reset(self) -> None:
         self._epoch += 1
         self._rows = self._row = None
@@ -132,10 +138,11 @@ class EpochIter(DataIter):
         return self._row
 
     def getdata(self) -> Any:
-        return self._current()[0][: self._inputs]
+        """One array. Only `NDArrayIter` gives a list."""
+        return self._current()[0][0]
 
     def getlabel(self) -> Any:
-        return self._current()[0][self._inputs :]
+        return self._current()[0][1]
 
     def getpad(self) -> int:
         return self._current()[1]

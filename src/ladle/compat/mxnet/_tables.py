@@ -98,7 +98,10 @@ def CSVIter(
 
 
 def _table(path: Any, given: Shape, name: str, dtype: Any) -> np.ndarray:
-    shape, rows = shape_of(given, name), read(paths_of(path), "csv", dtype=dtype).column("x")
+    shape, paths = shape_of(given, name), paths_of(path)
+    # The reader would ask whether 0,1,2 names the columns. To MXNet it is data.
+    header = False if re.match(rb"(\xef\xbb\xbf)?0\W+1\b", files.head(paths[0])) else None
+    rows = read(paths, "csv", dtype=dtype, header=header).column("x")
     if rows.shape[1] != math.prod(shape):
         raise ValueError(
             f"{name}={shape} needs {math.prod(shape)} numbers in each row, "

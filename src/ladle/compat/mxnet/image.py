@@ -18,7 +18,7 @@ def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: Any = None) -> N
     """The bytes of a file as uint8 (height, width, channels): RGB, or grey if `flag` is 0."""
     if flag not in (0, 1):
         raise ValueError(f"flag is 1 for colour or 0 for grey, not {flag!r}")
-    if memoryview(buf).itemsize != 1:
+    if isinstance(buf, str) or memoryview(buf).itemsize != 1:
         raise TypeError("imdecode takes the bytes of a file, or a uint8 array of them")
     pixels = _decode(bytes(buf), 3 if flag else 1, exif=False)
     if not to_rgb:

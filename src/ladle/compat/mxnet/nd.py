@@ -27,6 +27,10 @@ class NDArray(np.ndarray):
     def wait_to_read(self) -> None:
         """Returns at once: a batch is complete when it is delivered."""
 
+    def tostype(self, stype: str) -> Any:
+        """A copy that is dense ("default") or sparse ("csr")."""
+        return _stored_as(self, stype)
+
     def __getitem__(self, where: Any) -> Any:
         # An element stays an array, so that `labels[i].asscalar()` works.
         return np.asarray(super().__getitem__(where)).view(NDArray)
@@ -62,6 +66,10 @@ class CSRNDArray:
 
         return csr_matrix(self._matrix, copy=True)
 
+    def tostype(self, stype: str) -> Any:
+        """A copy that is dense ("default") or sparse ("csr")."""
+        return _stored_as(self, stype)
+
     def check_format(self, full_check: bool = True) -> None:
         """Raise `MXNetError` if the parts do not form a matrix; `full_check` reads every index."""
         with as_mxnet_error():
@@ -78,6 +86,16 @@ class CSRNDArray:
 
     def __repr__(self) -> str:
         return f"<CSRNDArray {self.shape[0]}x{self.shape[1]}>"
+
+
+def _stored_as(given: NDArray | CSRNDArray, stype: str) -> Any:
+    from scipy.sparse import csr_array
+
+    if stype not in ("default", "csr"):
+        raise ValueError(f"stype is 'default' or 'csr', not {stype!r}")
+    if stype == given.stype:
+        return array(given)
+    return array(csr_array(np.asarray(given))) if stype == "csr" else given.asnumpy().view(NDArray)
 
 
 def array(source_array: Any, *, dtype: Any = None) -> Any:

@@ -1,6 +1,7 @@
 """Reading and writing RecordIO files a record at a time."""
 
 import os
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, Self
@@ -10,7 +11,6 @@ import numpy as np
 from ladle._formats.image_text import lines
 from ladle._formats.recordio import framing
 from ladle._formats.recordio.framing import Header as IRHeader
-from ladle._formats.recordio.framing import unpack
 from ladle.compat.mxnet._errors import MXNetError, as_mxnet_error
 from ladle.compat.mxnet.image import _decode, _encode, _swapped
 
@@ -108,7 +108,12 @@ class MXIndexedRecordIO(MXRecordIO):
         self, idx_path: Any, uri: Any, flag: str, key_type: Callable[[Any], Any] = int
     ) -> None:
         self.idx_path, self.key_type = os.path.abspath(idx_path), key_type
+        # One for each process, since a fork may copy a lock that is held.
+        self._locks: dict[int, threading.Lock] = {}
         super().__init__(uri, flag)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_locks": {}}
 
     def open(self) -> None:
         super().open()
@@ -146,8 +151,11 @@ class MXIndexedRecordIO(MXRecordIO):
         return self._for("w").tell()
 
     def read_idx(self, idx: Any) -> bytes:
-        self.seek(idx)
-        if (record := self.read()) is None:
+        """The record with this key. Threads may call it at once."""
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            self.seek(idx)
+            record = self.read()
+        if record is None:
             raise MXNetError(f"{self.uri} ends before the key {idx!r} of {self.idx_path}")
         return record
 
@@ -162,6 +170,11 @@ def pack(header: Any, s: bytes) -> bytes:
     """A record of a header (flag, label, id, id2) and bytes. The label settles the flag."""
     _, label, id, id2 = header
     return framing.pack(label, s, id, id2)
+
+
+def unpack(s: bytes) -> tuple[IRHeader, bytes]:
+    """A record's header, and the bytes after it."""
+    return framing.unpack(s)
 
 
 def pack_img(header: Any, img: Any, quality: int = 95, img_fmt: str = ".jpg") -> bytes:
