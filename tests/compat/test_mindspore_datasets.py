@@ -3,7 +3,9 @@
 import itertools
 import json
 import os
+import random
 import threading
+from functools import partial
 
 import cv2
 import numpy as np
@@ -123,6 +125,53 @@ def test_a_source_may_reuse_its_memory():
     assert firsts(ds.GeneratorDataset(reusing, "x").batch(3)) == [[[0], [1], [2]]]
 
 
+def test_a_source_may_reuse_a_dict():
+    def reusing():
+        row = {"k": np.zeros(1)}
+        for row["k"][0] in range(3):
+            yield row
+
+    (batch,) = next(iter(ds.GeneratorDataset(reusing, "x").batch(3)))
+    assert batch["k"].tolist() == [[0], [1], [2]]
+
+
+def test_a_list_from_a_source_is_its_columns_even_if_there_is_one():
+    rows = [[np.array([1, 2])], [np.array([3, 4])]]
+    assert firsts(ds.GeneratorDataset(rows, "x", shuffle=False).batch(2)) == [[[1, 2], [3, 4]]]
+    with pytest.raises(ValueError, match="gave 2 values"):
+        list(ds.GeneratorDataset([[1, 2]], "x"))
+
+
+def test_a_zip_is_shuffled_and_lasts():
+    data = ds.GeneratorDataset(zip(range(30), range(30), strict=True), ["a", "b"])
+    found = firsts(data.repeat(2))
+    assert sorted(found[:30]) == sorted(found[30:]) == list(range(30)) != found[:30]
+
+
+def test_an_element_of_a_column_is_a_tensor():
+    (column,) = next(iter(numbers().batch(3)))
+    assert [element.asnumpy() for element in column] == [0, 1, 2]
+
+
+def test_the_seed_fixes_what_a_map_draws(monkeypatch):
+    monkeypatch.setattr(ds.config, "_seed", ds.config.get_seed())
+
+    def drawn(seed):
+        ds.config.set_seed(seed)
+        return firsts(numbers().map(lambda _: np.random.rand() + random.random()))
+
+    assert drawn(1) == drawn(1) != drawn(2)
+
+
+def test_a_misspelt_argument_raises_whatever_its_value():
+    for call in numbers, partial(numbers().batch, 2), partial(numbers().map, abs):
+        with pytest.raises(TypeError, match="shufle"):
+            call(shufle=False)
+    with pytest.raises(TypeError, match="drop_remainder"):
+        numbers().batch(2, "no")
+    assert len(numbers().batch(2, python_multiprocessing=True, max_rowsize=16)) == 3
+
+
 def test_shuffle_mixes_runs_afresh_in_each_epoch():
     found = np.reshape(firsts(numbers(60).shuffle(30).repeat(2)), (2, 2, 30))
     assert (np.sort(found) == np.arange(60).reshape(2, 30)).all()
@@ -140,7 +189,7 @@ def test_nothing_passes_silently():
         ds.GeneratorDataset(triples, list("abc"), shuffle=True)
     for once in (
         ds.GeneratorDataset(triples(), list("abc")),
-        ds.GeneratorDataset(zip("ab", "cd", strict=True), list("ab")),
+        ds.GeneratorDataset(map(np.array, "ab"), "a"),
         ds.GeneratorDataset(range(3), "a", sampler=iter([2, 1])),
     ):
         with pytest.raises(RuntimeError, match="one epoch only"):

@@ -51,6 +51,8 @@ def program(ds, data):
         .map(lambda y: y + 3)
         .batch(4),
         "rename": pairs(shuffle=False).map(lambda b, a: (a, b), ["b", "a"], ["y", "z"]),
+        "rows as lists": ds.GeneratorDataset([[np.ones(2)], [np.ones(2)]], "a"),
+        "zip": ds.GeneratorDataset(zip(np.eye(3), strict=True), "a", shuffle=False).repeat(2),
         "list": pairs(sampler=[4, 2]),
         "child": manifest(sampler=parent),
         "use_sampler": swapped,

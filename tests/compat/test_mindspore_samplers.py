@@ -244,3 +244,20 @@ def test_the_seed_fixes_the_order_and_without_one_it_varies():
 
     assert order(1) == order(1) != order(2)
     assert order(5489) != order(5489)
+
+
+@pytest.mark.parametrize(
+    ("length", "count", "expected"),
+    [("dataset_size", None, 4), ("num_samples", None, 4), ("num_samples", 9, 9)],
+)
+def test_a_subclass_may_take_its_length_from_what_is_filled_in(length, count, expected):
+    class Cycling(ds.Sampler):
+        def __len__(self):
+            return getattr(self, length)
+
+        def __iter__(self):
+            return (i % self.dataset_size for i in range(len(self)))
+
+    data = ds.GeneratorDataset(range(4), "i", sampler=Cycling(count))
+    assert data.get_dataset_size() == expected
+    assert [int(i) for (i,) in data] == [i % 4 for i in range(expected)]

@@ -1,5 +1,6 @@
 """A dataset is a recipe for epochs of rows; each operation gives a new one."""
 
+import copy
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from ladle._loader.loader import Loader
 from ladle._order.orders import whole_number
 from ladle.compat.mindspore import config
 from ladle.compat.mindspore._iterators import RowIterator
+from ladle.compat.mindspore._samplers import flag
 
 Row = dict[str, Any]
 Epochs = Iterator[Iterator[Row]]
@@ -116,10 +118,17 @@ class Dataset:
         batch_size: int,
         drop_remainder: bool = False,
         num_parallel_workers: int | None = None,
-        **others: Any,
+        *,
+        per_batch_map: Any = None,
+        input_columns: Any = None,
+        output_columns: Any = None,
+        python_multiprocessing: bool = False,
+        max_rowsize: Any = None,
     ) -> "Dataset":
-        refuse("batch", **others)
-        return _Batch(self, whole_number(batch_size, "batch_size", 1), drop_remainder)
+        columns = {"input_columns": input_columns, "output_columns": output_columns}
+        refuse("batch", per_batch_map=per_batch_map, **columns)
+        size = whole_number(batch_size, "batch_size", 1)
+        return _Batch(self, size, flag(drop_remainder, "drop_remainder"))
 
     def shuffle(self, buffer_size: int) -> "Dataset":
         """Shuffle each run of `buffer_size` rows."""
@@ -134,10 +143,12 @@ class Dataset:
         *,
         python_multiprocessing: bool = False,
         max_rowsize: Any = None,
-        **others: Any,
+        cache: Any = None,
+        callbacks: Any = None,
+        offload: bool | None = None,
     ) -> "Dataset":
         """Pass `input_columns`, by default the first, through a function or a list of them."""
-        refuse("map", **others)
+        refuse("map", cache=cache, callbacks=callbacks, offload=offload)
         functions = list(operations) if isinstance(operations, list | tuple) else [operations]
         if not functions or not all(map(callable, functions)):
             raise TypeError("operations is a function of NumPy arrays, or a list of them")
@@ -258,13 +269,16 @@ def _mapped(
 
 def as_row(values: Any, columns: list[str], maker: str) -> Row:
     """Copies, since whatever made the values may use their memory again."""
-    if not isinstance(values, tuple) and not (isinstance(values, list) and len(columns) > 1):
+    if not isinstance(values, tuple | list):
         values = (values,)
     if len(values) != len(columns):
-        raise ValueError(f"{maker} gave {len(values)} values for the columns {columns}")
+        raise ValueError(
+            f"{maker} gave {len(values)} values for the columns {columns}; "
+            "give a tuple with one array for each"
+        )
     row: Row = {}
     for name, value in zip(columns, values, strict=True):
-        row[name] = value if isinstance(value, Mapping) else np.array(value)
+        row[name] = copy.deepcopy(value) if isinstance(value, Mapping) else np.array(value)
         if isinstance(row[name], np.ndarray) and row[name].dtype.hasobject:
             raise TypeError(f"{maker} gave a {type(value).__name__} for {name!r}; give an array")
     return row

@@ -47,9 +47,14 @@ class GeneratorDataset(Sampled):
         shard_id: int | None = None,
         python_multiprocessing: bool = True,
         max_rowsize: Any = None,
-        **others: Any,
+        batch_sampler: Any = None,
+        collate_fn: Any = None,
     ) -> None:
-        refuse("GeneratorDataset", column_types=column_types, schema=schema, **others)
+        batching = {"batch_sampler": batch_sampler, "collate_fn": collate_fn}
+        refuse("GeneratorDataset", column_types=column_types, schema=schema, **batching)
+        if isinstance(source, zip):
+            # As in MindSpore, so that it is shuffled and lasts more than one epoch.
+            source = list(source)
         columns, workers = _dataset.column_names(column_names), worker_count(num_parallel_workers)
         self.source, self._passes, self._count = source, Passes(source), sample_count(num_samples)
         self._indexed = hasattr(source, "__getitem__") and isinstance(source, Sized)

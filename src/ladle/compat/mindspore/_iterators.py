@@ -16,6 +16,10 @@ class Tensor(np.ndarray):
 
     numpy = asnumpy
 
+    def __getitem__(self, where: Any) -> Any:
+        # An element stays a tensor, so that `labels[i].asnumpy()` works.
+        return np.asarray(super().__getitem__(where)).view(Tensor)
+
 
 class RowIterator:
     """It stops at the end of each epoch, and the next loop over it is the next epoch."""

@@ -1,5 +1,6 @@
 """MindSpore's samplers, each as one of Ladle's."""
 
+import contextlib
 import copy
 import functools
 import itertools
@@ -60,20 +61,29 @@ class _Iterated(samplers.Sampler):
         self._sampler, self._count = sampler, count
 
     def __call__(self, n: int, epoch: int, seed: int) -> Any:
-        sampler, given = self._sampler, self._sampler.num_samples
-        sampler.dataset_size, sampler.num_samples = n, min(self._count or n, n)
-        try:
-            if epoch:
-                sampler.reset()
-            if isinstance(sampler, Sized):
-                sampler.num_samples = min(self._count or len(sampler), len(sampler))
-            rest = iter(sampler)
-            ids = list(itertools.islice(rest, sampler.num_samples))
+        with _filled_in(self._sampler, n, self._count, reset=epoch > 0) as most:
+            rest = iter(self._sampler)
+            ids = list(itertools.islice(rest, most))
             if not self._count and next(rest, None) is not None:
-                warn(f"{type(sampler).__name__} is cut off after {len(ids)} ids; define __len__")
+                warn(f"the sampler is cut off after {len(ids)} ids; its __len__ says how many")
             return ids
-        finally:
-            sampler.num_samples = given
+
+
+@contextlib.contextmanager
+def _filled_in(sampler: Sampler, n: int, count: int | None, reset: bool = False) -> Iterator[int]:
+    """Tell a user's sampler its sizes for a while, and give the most ids to take from it."""
+    given, most = sampler.num_samples, min(count or n, n)
+    sampler.dataset_size, sampler.num_samples = n, most
+    try:
+        if reset:
+            sampler.reset()
+        if isinstance(sampler, Sized):
+            # Its length may be its own `num_samples`, and may exceed the dataset's.
+            sampler.num_samples = count or n
+            sampler.num_samples = most = min(count or len(sampler), len(sampler))
+        yield most
+    finally:
+        sampler.num_samples = given
 
 
 class _Builtin(Sampler):
@@ -229,7 +239,8 @@ def translate(chain: Sequence[Sampler]) -> samplers.Sampler:
 def epoch_length(chain: Sequence[Sampler], rows: int) -> int:
     for sampler in chain:
         if isinstance(sampler, Sized):
-            rows = min(sampler.num_samples or len(sampler), len(sampler))
+            with _filled_in(sampler, rows, sample_count(sampler.num_samples)) as most:
+                rows = most
         else:
             # A copy is counted, so that the sampler's state does not move.
             rows = len(order_of(translate([copy.deepcopy(sampler)]), rows, 0, 0))

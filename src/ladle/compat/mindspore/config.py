@@ -1,6 +1,9 @@
 """The seed of every order."""
 
+import random
 import secrets
+
+import numpy as np
 
 from ladle._order.orders import whole_number
 
@@ -12,9 +15,12 @@ _seed = _UNSET
 
 
 def set_seed(seed: int) -> None:
-    """Fix the orders of the iterators that are created from now on."""
+    """Fix the orders of the iterators that are created from now on; seed NumPy and `random`."""
     global _seed
-    _seed = whole_number(seed, "seed")
+    seed = whole_number(seed, "seed")
+    np.random.seed(seed)
+    random.seed(seed)
+    _seed = seed
 
 
 def get_seed() -> int:
