@@ -291,6 +291,17 @@ def test_files_outside_the_store_are_refused(store, how):
         ladle.read(store)
 
 
+@pytest.mark.parametrize("name", ["name", "y"])
+def test_a_field_moved_to_another_table_is_refused(tmp_path, name):
+    ladle.write(samples.graphs(9), tmp_path / "s")
+    tree = json.loads((manifest := tmp_path / "s" / "ladle.json").read_text())
+    field = next(own for own in tree["samples"]["schema"]["fields"] if own["path"] == [name])
+    field["table"] = ["tokens"]
+    manifest.write_text(json.dumps(tree))
+    with pytest.raises(ValueError, match=f"'{name}' makes no sense"):
+        ladle.read(tmp_path / "s")
+
+
 @pytest.fixture(scope="module")
 def pristine(tmp_path_factory):
     ladle.write(samples.graphs(9), path := tmp_path_factory.mktemp("pristine") / "s")

@@ -123,11 +123,12 @@ def _decode_field(entry: Any) -> Field:
     paired = len(role.into) < 2 or (len(role.into) == 2 and shape == (2,))
     sound = {
         "array": paired and (not role.into or dtype == np.int64),
-        "text": dtype == np.uint8,
-        "bytes": dtype == np.uint8,
+        "text": dtype == np.uint8 and role.stacked,
+        "bytes": dtype == np.uint8 and role.stacked,
         "sparse": len(shape) + len(role.into) == 1 and dtype.kind in "biufc",
     }
-    if not sound.get(kind) or not -len(shape) - 1 <= role.axis <= len(shape):
+    placed = role.table == SAMPLES or not role.stacked
+    if not (sound.get(kind) and placed and -len(shape) - 1 <= role.axis <= len(shape)):
         raise ValueError(f"the field {label(decode_path(entry['path']))} makes no sense")
     return Field(kind, dtype, shape, role)
 
