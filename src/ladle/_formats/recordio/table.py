@@ -51,12 +51,16 @@ def load(
     if not parts:
         raise ValueError(f"{file.path} is empty")
     table = Table(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
-    keys = table.ids.astype(np.int64)
+    del parts
+    keys = table.ids
     if index is not None:
         keys, rows = _read_index(index, file.path, table.offsets)
-        if left_out := count - len(np.unique(rows)):
+        listed = np.zeros(count, bool)
+        listed[rows] = True
+        if left_out := count - np.count_nonzero(listed):
             notes.append(f"{left_out:,} records are not in {index}; index=False reads them too.")
-        table = table.rows(rows)
+        if not np.array_equal(rows, table.numbers):
+            table = table.rows(rows)
     if header and (faces := _faces(table, keys)) is not None:
         others = len(keys) - len(faces)
         notes.append(f"{file.path} has InsightFace's layout: {others:,} records are not samples.")
