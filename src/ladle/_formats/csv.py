@@ -15,6 +15,7 @@ from ladle._formats.delimited import Columns, Table, cells, glance, targets, tex
 from ladle._formats.delimited.joining import joined
 from ladle._formats.delimited.targets import Chosen
 from ladle._formats.format import Format, Match
+from ladle._formats.growing import Growing, expected_pieces
 
 _SUFFIXES = (".csv", ".tsv", ".tab")
 
@@ -120,14 +121,12 @@ def read(paths: list[Path], **options: Any) -> Source:
     beside = bool(job.y) and not job.apart
     rows = [0] * len(paths)
     found: list[list[dict[str, Any]]] = [[] for _ in paths]
-
-    def features() -> Iterator[dict[str, Any]]:
-        for i, block in job.blocks(with_y=beside):
-            rows[i] += len(block["x"])
-            yield {"x": block.pop("x")}
-            found[i].append(block)
-
-    x = joined(features())["x"]
+    features = Growing(expected_pieces([table.path for table in job.tables], text.BLOCK))
+    for i, block in job.blocks(with_y=beside):
+        rows[i] += len(block["x"])
+        features.extend(block.pop("x").reshape(-1))
+        found[i].append(block)
+    x = features.finish().reshape(-1, *job.shape)
     parts = [joined(blocks)["y"] for blocks in found] if beside else job.read_labels()
     job.check_counts(parts, rows)
     return job.dataset(x, *job.targets(parts))

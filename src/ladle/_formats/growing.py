@@ -1,6 +1,15 @@
 """A vector that is filled piece by piece, when its length is unknown or not to be trusted."""
 
+from pathlib import Path
+
 import numpy as np
+
+_MOST_EXPECTED = 512
+
+
+def expected_pieces(paths: list[Path], block: int) -> int:
+    """A little over the number of blocks of this size in uncompressed files."""
+    return min(sum(path.stat().st_size // block * 9 // 8 + 1 for path in paths), _MOST_EXPECTED)
 
 
 class Growing:

@@ -94,6 +94,9 @@ def _many_digits(text: Any, at: Any, value: Any) -> Any:
 
 @kernel(_nrt=False, forceinline=True)
 def _sign(text: Any, at: Any) -> Any:
+    # Where no number has a sign, this lets the processor start on the digits at once.
+    if text[at] > _MINUS:
+        return 1, at
     negative = text[at] == _MINUS
     return 1 - 2 * int64(negative), at + uint64(negative | (text[at] == _PLUS))
 
@@ -275,7 +278,7 @@ def parse_table(
     slots: Any,
     reals: Any,
     integers: Any,
-) -> int:
+) -> Any:
     """Put column i at `slots[i]` of `integers` if `whole[i]`, else of `reals`; count the rows.
 
     The answer is -1 for anything but plain numbers, and for a real beyond `largest` or whose

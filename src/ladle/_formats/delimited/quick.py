@@ -59,7 +59,7 @@ def by_kernel(block: str, layout: Layout, wanted: Wanted) -> dict[str, Any] | No
     reals = np.empty((most, used[False] + unwanted.any()), np.float32 if single else np.float64)
     integers = np.empty((most, used[True]), np.int64)
     marks = ord(layout.delimiter), ord(layout.decimal)
-    largest = float(np.finfo(reals.dtype).max)
+    largest = float(np.finfo("f4" if single else "f8").max)
     rows = _kernels.text.parse_table(data, *marks, largest, whole, slots, reals, integers)
     if rows < 0:
         return None

@@ -14,13 +14,13 @@ from ladle import _kernels
 from ladle._formats import files
 from ladle._formats.ahead import map_ahead
 from ladle._formats.casting import narrow
+from ladle._formats.growing import expected_pieces
 from ladle._formats.libsvm.rows import Rows
 from ladle._kernels.cores import cores
 
 _BLOCK_BYTES = 2 << 20
 # Past this, one thread cannot read and join as fast as the others parse.
 _MAX_THREADS = 12
-_MAX_EXPECTED = 512
 _WORD = re.compile(rb"[^\s#]*")
 _PAIRS = re.compile(rb"[ \t]*+\S++(?:[ \t]++(?:qid|-?\d++):\S*+)++[ \t]*+[#\r\n]")
 _WEIGHT_HINT = "; if lines start with label:weight, pass weighted=True"
@@ -42,8 +42,7 @@ class _Fault(Exception):
 
 
 def expected_count(path: Path) -> int:
-    """A little over the number of blocks in an uncompressed file."""
-    return min(path.stat().st_size // _BLOCK_BYTES * 9 // 8 + 1, _MAX_EXPECTED)
+    return expected_pieces([path], _BLOCK_BYTES)
 
 
 def parse(path: Path, dtype: np.dtype, weighted: bool, skip_rows: int) -> Iterator[Block]:
