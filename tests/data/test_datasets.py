@@ -216,3 +216,13 @@ def test_a_split_of_a_split_follows_a_view():
 def test_a_column_beside_a_graph():
     data = ladle.pack({"graph": g, "name": str(g.y)} for g in molecules(3))
     assert (data.column("name"), data.column("y").tolist()) == (["0", "1", "2"], [0, 1, 2])
+
+
+def test_a_generator_may_refill_one_array():
+    def refilling():
+        buffer = np.zeros(1)
+        for buffer[0] in range(6):
+            yield {"x": buffer}
+
+    assert ladle.pack(refilling()).column("x").ravel().tolist() == [0, 1, 2, 3, 4, 5]
+    assert next(iter(ladle.Loader(refilling(), 3)))["x"].ravel().tolist() == [0, 1, 2]

@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from ladle._data.assemble import OWNERS, Assembler, is_transposed
 from ladle._data.block import Block, block_of
 from ladle._data.collate import collate
 from ladle._data.gather import Gather
+from ladle._data.intake import samples_of
 from ladle._data.ragged import ptr_from
 from ladle._data.roles import SAMPLES, Path, check_depth, label
 from ladle._data.source import Source, Subset, as_ids, check_ids, field_at, ids_within
@@ -91,7 +92,7 @@ class Dataset(Source):
 
 def blocks_of(samples: Iterable[Any], first: int = 0) -> Iterator[Block]:
     """Blocks of a few megabytes each. `first` is the number of the first sample, for errors."""
-    rest, count = iter(samples), 1
+    rest, count = iter(samples_of(samples)), 1
     while chunk := list(itertools.islice(rest, count)):
         block = block_of(collate(chunk, range(first, first + len(chunk))), first)
         yield block
@@ -102,8 +103,8 @@ def blocks_of(samples: Iterable[Any], first: int = 0) -> Iterator[Block]:
 
 def pack(samples: Iterable[Any]) -> Dataset:
     """Copy samples into a dataset: graphs (PyG's too), dicts, tuples, arrays, numbers or text."""
-    if isinstance(samples, Mapping):
-        raise TypeError("pack takes samples one by one; for a dict of columns, use ladle.arrays")
+    if hasattr(samples, "items") and hasattr(samples, "keys"):
+        raise TypeError("pack takes samples one by one; for named columns, use ladle.arrays")
     if isinstance(samples, Source):
         blocks = [block_of(batch) for batch in samples._batches()]
     else:

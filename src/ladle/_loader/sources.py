@@ -1,7 +1,7 @@
 """What a loader accepts as its source, when that is not a dataset already."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,7 @@ import numpy as np
 from ladle._data import foreign
 from ladle._data.collate import collate
 from ladle._data.dataset import arrays
-from ladle._data.ragged import Ragged
-from ladle._data.record import Record
+from ladle._data.intake import is_columns, private_copy
 from ladle._data.source import Source, check_ids
 from ladle._data.step import Step
 
@@ -20,7 +19,7 @@ def as_source(source: Any) -> "Source | Feed":
         return source
     if isinstance(source, str | bytes) or hasattr(source, "__fspath__"):
         raise TypeError(f"a Loader takes a dataset, not a path; pass ladle.read({str(source)!r})")
-    if _is_columns(source):
+    if is_columns(source):
         return arrays(source)
     sized = hasattr(source, "__len__") and hasattr(source, "__getitem__")
     if sized and not foreign.is_a(source, "torch.utils.data", "IterableDataset"):
@@ -28,19 +27,6 @@ def as_source(source: Any) -> "Source | Feed":
     if isinstance(source, Iterable):
         return Feed(source)
     raise TypeError(f"a Loader needs a dataset, arrays or an iterable, not {type(source).__name__}")
-
-
-def _is_columns(source: Any) -> bool:
-    """Arrays, or a dict or tuple of them. A list always holds samples."""
-    if isinstance(source, tuple):
-        members = (own for own in source if not isinstance(own, Mapping | tuple))
-        return any(isinstance(own, list) or _is_columns(own) for own in members)
-    if isinstance(source, Record):
-        return source._ptrs is not None
-    if isinstance(source, Ragged):
-        return source.ptr is not None
-    array = hasattr(source, "dtype") or hasattr(source, "__array__")
-    return (array and len(getattr(source, "shape", ())) > 0) or isinstance(source, Mapping)
 
 
 class Items(Source):
@@ -98,7 +84,7 @@ class FeedPass:
             if iter(feed.iterable) is feed.iterable:
                 raise ValueError("a rolled tail cannot be resumed from an iterator that runs once")
             wanted, again = set(tail), enumerate(itertools.islice(feed.iterable, max(tail) + 1))
-            found = {number: sample for number, sample in again if number in wanted}
+            found = {number: private_copy(own) for number, own in again if number in wanted}
             rolled = [found[number] for number in tail]
         self._waiting = dict(zip(range(-len(tail), 0), rolled, strict=False))
         self._rest, self._seen = iter(feed.iterable), 0
@@ -106,6 +92,8 @@ class FeedPass:
 
     def read(self, start: int, count: int) -> np.ndarray:
         for sample in itertools.islice(self._rest, start + count - self._seen):
+            if self._seen < self.chunk or self._seen >= start:
+                sample = private_copy(sample)
             if self._seen < self.chunk:
                 self._head.append(sample)
             if self._seen >= start:

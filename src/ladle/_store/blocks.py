@@ -1,7 +1,6 @@
 """What users hand to a writer, as blocks of bounded size."""
 
-import copy
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Sized
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from ladle._data import foreign, pyg, tree
 from ladle._data.block import Block, block_of
 from ladle._data.dataset import Dataset, arrays
+from ladle._data.intake import is_columns
 from ladle._data.ragged import Ragged
 from ladle._data.record import Record
 from ladle._data.roles import Path, check_depth, label
@@ -35,25 +35,6 @@ def as_source(data: Any) -> Source | None:
         )
     _refuse_pyg(data)
     return arrays(data) if isinstance(data, Record | Ragged) or is_columns(data) else None
-
-
-def is_columns(source: Any) -> bool:
-    """Arrays, or a dict or tuple of them. A list always holds samples."""
-    if isinstance(source, tuple):
-        members = (own for own in source if not isinstance(own, Mapping | tuple))
-        return any(isinstance(own, list) or is_columns(own) for own in members)
-    if isinstance(source, Record):
-        return source._ptrs is not None
-    if isinstance(source, Ragged):
-        return source.ptr is not None
-    array = hasattr(source, "dtype") or hasattr(source, "__array__")
-    return (array and len(getattr(source, "shape", ())) > 0) or isinstance(source, Mapping)
-
-
-def samples_of(data: Any) -> Iterable[Any]:
-    if not hasattr(data, "__len__"):  # a stream may refill its arrays for each sample
-        return map(private_copy, data)
-    return data if isinstance(data, Iterable) else map(data.__getitem__, range(len(data)))
 
 
 def check_batch(batch: Any, path: Path = ()) -> None:
@@ -117,20 +98,3 @@ def views(data: Dataset, size: int = 4 * _PIECE_BYTES) -> Iterator[Block]:
                 ends = ptrs.get(column.table, (start, stop))
                 rows[name] = block.columns[name][ends[0] : ends[-1]]
             yield Block(data.schema, stop - start, rows, {t: p - p[0] for t, p in ptrs.items()})
-
-
-def private_copy(sample: Any) -> Any:
-    """A sample that stays as it is when its owner reuses the arrays."""
-    if isinstance(sample, int | float | str | bytes | np.generic):
-        return sample
-    if isinstance(sample, np.ndarray):
-        return sample.copy()
-    if isinstance(sample, Record):
-        return sample._map(private_copy)
-    if isinstance(sample, Ragged):
-        return Ragged(private_copy(sample.values), sample.ptr)
-    if foreign.is_tensor(sample):
-        return sample.detach().clone()
-    if (members := tree.members(sample)) is not None:
-        return tree.build(tree.kind_of(sample), {key: private_copy(own) for key, own in members})
-    return sample.clone() if hasattr(sample, "clone") else copy.deepcopy(sample)

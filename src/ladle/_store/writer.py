@@ -12,6 +12,7 @@ from ladle._data.block import Block, block_of
 from ladle._data.collate import collate
 from ladle._data.dataset import Dataset, blocks_of
 from ladle._data.foreign import is_lazy
+from ladle._data.intake import private_copy
 from ladle._data.source import Source, ids_within
 from ladle._store import blocks, codec
 from ladle._store.appender import Appender
@@ -91,7 +92,7 @@ class Writer:
     def add(self, sample: Any) -> None:
         """Add one sample. It is copied, and checked later along with its neighbours."""
         with self._guard():
-            self._waiting.append(blocks.private_copy(sample))
+            self._waiting.append(private_copy(sample))
             if len(self._waiting) >= self._piece:
                 self._flush()
 
@@ -108,7 +109,7 @@ class Writer:
             self._flush()
             first, source = len(self), blocks.as_source(data)
             if source is None:
-                found = blocks_of(blocks.samples_of(data), first)
+                found = blocks_of(data, first)
             else:
                 self._name_classes(source.classes)
                 found = _blocks(source, first)
