@@ -23,7 +23,8 @@ WIDEST = 1 << 18
 _DELIMITERS = ("\t", ";", ",", "|", SPACES)
 _SAMPLE_LINES = 12
 _SAMPLE_VALUES = 24
-_LONGEST_SAMPLE = 2 << 20
+_MOST_SAMPLES = 64
+"""How far long lines or comments may stretch the sample, as a multiple of its size."""
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -136,7 +137,7 @@ def _head(path: Path, dialect: Dialect) -> Block:
         first = first or block.line
         parts.append(block.text)
         count += sum(1 for _ in text.lines(block))
-        if count >= _SAMPLE_LINES or sum(map(len, parts[1:])) > _LONGEST_SAMPLE:
+        if count >= _SAMPLE_LINES or sum(map(len, parts[1:])) > _MOST_SAMPLES * dialect.sample:
             break
     return Block(first or 1, "".join(parts))
 

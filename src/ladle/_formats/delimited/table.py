@@ -23,7 +23,7 @@ from ladle._kernels.cores import cores
 AUTO = "auto"
 """As a dtype: int64 if every cell is written as an integer, else the `real` of its columns."""
 _MOST_THREADS = 4
-_GLANCE = 1 << 12
+_GLANCE = 1 << 10
 _INT = np.dtype(np.int64)
 
 
