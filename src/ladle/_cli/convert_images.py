@@ -1,11 +1,11 @@
 """The image side of `ladle convert`: `.rec` output, and `--decode`."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ladle._data.source import Source, View, check_ids
 from ladle._formats.recordio.writer import write_rec
+from ladle._kernels.cores import cores
 from ladle.images import Pipeline, Resize
 from ladle.images._codecs import to_raw
 
@@ -26,7 +26,7 @@ class _Decoded(View):
         if not isinstance(batch, dict) or not {"image", "x"} & set(batch):
             raise ValueError("--decode is for datasets of images, and this has none")
         key = self._pipeline._key(batch)
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(cores()) as pool:
             return batch | {key: list(pool.map(self._decode, ids.tolist(), batch[key]))}
 
     def _decode(self, sample: int, image: Any) -> bytes:

@@ -210,7 +210,8 @@ def ids_within(part: Source, whole: Source) -> np.ndarray | None:
 def unwrapped(source: Source, requests: list[np.ndarray]) -> tuple[Source, list[np.ndarray]]:
     """The source beneath any subsets, and the ids that these requests mean there."""
     while isinstance(source, Subset):
-        source, requests = source._source, [source._ids[ids] for ids in requests]
+        own = source._ids
+        source, requests = source._source, [own[ids] for ids in requests]
     return source, requests
 
 

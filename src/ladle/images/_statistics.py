@@ -15,6 +15,7 @@ from ladle._data.source import Source
 from ladle._data.step import Step
 from ladle._formats.atomic import replacing
 from ladle._formats.progress import progress
+from ladle._kernels.cores import cores
 from ladle.images._colour import Normalize
 from ladle.images._pipeline import Pipeline
 
@@ -98,7 +99,7 @@ def statistics(data: Any, pipeline: Pipeline | None = None) -> Statistics:
 
     sums = measure(np.arange(1))
     size = min(max(_BATCH_VALUES // (sums.pixels * len(sums.values)), 1), _BATCH_SAMPLES)
-    workers = min(os.cpu_count() or 1, 8) if data._threadsafe else 1
+    workers = min(cores(), 8) if data._threadsafe else 1
     with ThreadPoolExecutor(workers) as pool, progress("Measuring images", len(data)) as show:
         for start in range(1, len(data), size * workers):
             ids = np.arange(start, min(start + size * workers, len(data)))
