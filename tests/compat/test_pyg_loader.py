@@ -177,3 +177,55 @@ def test_lightning_shards_it_as_it_does_pygs(tmp_path):
         assert ours[:3] != ours[3:]
     first_epoch = [number for ours, _ in ranks for batch in ours[:3] for number in batch]
     assert sorted(first_epoch) == list(range(20))
+
+
+@pytest.mark.parametrize("size", [3, 4])
+@pytest.mark.parametrize("drop_last", [False, True])
+@pytest.mark.parametrize("seeded", [False, True])
+def test_long_epochs_keep_their_order(size, drop_last, seeded):
+    def options():
+        generator = torch.Generator().manual_seed(5) if seeded else None
+        return {"batch_size": size, "drop_last": drop_last, "generator": generator}
+
+    agree([(graph, "a", 1.5) for graph in many(counted, 100)], options=options)
+
+
+def test_a_sampler_of_the_users_is_not_read_ahead():
+    asked = []
+    sampler = (asked.append(index) or index for index in range(50))
+    batches = iter(DataLoader(many(counted, 50), 2, sampler=sampler))
+    for _ in range(10):
+        next(batches)
+    assert len(asked) == 20
+
+
+def test_a_batch_may_be_any_iterable_of_indices():
+    graphs = many(molecule, 4)
+    equal(*(list(kind(graphs, batch_sampler=[{1}, iter([3, 0])])) for kind in LOADERS))
+
+
+def test_options_that_change_between_epochs_are_noticed():
+    loaders = [kind(many(plain, 4), 2) for kind in LOADERS]
+    for loader in loaders:
+        list(loader)
+        loader.collate_fn.follow_batch = ["x"]
+    equal(*map(list, loaders))
+    torch.set_default_dtype(torch.float64)
+    try:
+        equal(*map(list, loaders))
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_a_type_that_was_only_looked_up_stays_empty():
+    graphs = many(hetero, 5)
+    for graph in graphs:
+        assert not len(graph["unknown"])
+    agree(graphs)
+
+
+def test_changing_ptr_leaves_a_batch_whole():
+    graphs = many(counted, 3)
+    (batch,), (reference,) = (kind(graphs, 3) for kind in LOADERS)
+    batch.ptr.zero_()
+    equal(batch.to_data_list(), reference.to_data_list())

@@ -8,6 +8,7 @@ import pytest
 import torch
 from lightning.pytorch.utilities.data import _update_dataloader
 from pyg_samples import equal
+from torch_geometric.data import Data
 from torch_geometric.utils import is_undirected, k_hop_subgraph
 
 from ladle.compat.pyg import NeighborLoader
@@ -87,3 +88,10 @@ def test_lightning_can_give_it_a_sampler():
 def test_unsupported_arguments_raise(options, error):
     with pytest.raises(error):
         NeighborLoader(**{"data": cases.graph(), "num_neighbors": [1]} | options)
+
+
+@pytest.mark.parametrize("name", ["time_attr", "weight_attr", "temporal_strategy"])
+def test_errors_use_pygs_names(name):
+    data = Data(x=torch.ones(2, 1), edge_index=torch.tensor([[0], [1]]))
+    with pytest.raises(ValueError, match=f"{name}='last'"):
+        NeighborLoader(data, [1], **{name: "last"})

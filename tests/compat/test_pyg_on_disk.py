@@ -148,3 +148,18 @@ def test_backends(tmp_path):
         OnDiskDataset(tmp_path, backend="other")
     with pytest.warns(UserWarning, match="no effect"):
         assert isinstance(OnDiskDataset(tmp_path, backend="rocksdb"), torch_geometric.data.Dataset)
+
+
+def test_a_database_name_of_its_own_is_processed_once(tmp_path):
+    class Named(OnDiskDataset):
+        processed_file_names = "mine.db"
+
+        def process(self):
+            self.extend([Data(x=torch.ones(2, 1))] * 3)
+
+    assert [len(Named(tmp_path, log=False)) for _ in range(2)] == [3, 3]
+
+
+def test_an_object_is_refused_with_a_remedy(tmp_path):
+    with pytest.raises(TypeError, match=r"'tags'.*make it a tensor"):
+        OnDiskDataset(tmp_path).append(Data(x=torch.ones(2, 1), tags=["a"]))

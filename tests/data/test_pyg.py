@@ -213,3 +213,31 @@ def test_pyg_layers_take_the_batch():
         for batch in (one_batch(graphs), Batch.from_data_list(graphs))
     )
     equal(found, expected)
+
+
+@pytest.mark.parametrize("typed", [False, True])
+@pytest.mark.parametrize("edged", [range(1, 20), range(17, 20), range(0, 20, 3), [0]])
+def test_shapeless_edge_fields_agree_with_any(typed, edged):
+    def graph(number, blank):
+        edges = {"edge_index": tensor(E), "edge_attr": torch.ones(4, 2, dtype=torch.int64)}
+        if number not in edged:
+            edges = {name: blank(name, value) for name, value in edges.items()}
+        if typed:
+            nodes = {"a": {"x": torch.ones(3, 1)}, "b": {"x": torch.ones(4, 1)}}
+            return HeteroData({**nodes, ("a", "to", "b"): edges})
+        return Data(x=torch.ones(3, 1), **edges)
+
+    found = one_batch([graph(n, lambda *_: tensor([])) for n in range(20)])
+    shaped = [graph(n, lambda name, v: v.narrow(int("index" in name), 0, 0)) for n in range(20)]
+    equal(found, Batch.from_data_list(shaped), strict=False)
+
+
+class Clustered(Data):
+    def __inc__(self, key, value, *args, **kwargs):
+        return len(value) if key == "cluster" else 0
+
+
+@pytest.mark.parametrize("sizes", [[0, 2, 3], [2, 0, 0], [0] * 17 + [3, 1]])
+def test_a_shift_that_is_zero_in_a_whole_chunk(sizes):
+    fields = [{"cluster": torch.arange(n), "fixed_index": torch.full((2, n), 9)} for n in sizes]
+    check([Clustered(x=torch.ones(3, 1), **own) for own in fields])

@@ -84,9 +84,9 @@ def _members(samples: Sequence[Any]) -> dict[Path, tuple[Any, list[Any]]]:
     for place, sample in enumerate(samples):
         stores = {None: sample._global_store, **sample._node_store_dict, **sample._edge_store_dict}
         for key, store in stores.items():
-            places, own = found.get(key) or found.setdefault(key, ([], []))
             # Merely looking a type up leaves an empty store behind.
             if store._mapping or key is None:
+                places, own = found.get(key) or found.setdefault(key, ([], []))
                 places.append(place)
                 own.append(store)
     for end in [end for key in found if isinstance(key, tuple) for end in key[::2]]:
@@ -107,6 +107,16 @@ def _count_nodes(store: Any, stock: bool) -> int:
 
 def _count_edges(fields: Mapping[str, Any]) -> int:
     return fields["edge_index"].shape[-1] if hasattr(fields.get("edge_index"), "shape") else 0
+
+
+def _like_the_rest(parts: list[Any], axis: int, pairs: bool) -> list[Any]:
+    """`tensor([])` shows no dtype and no shape of a row, so it agrees with anything."""
+    model = next((part for part in parts if part.shape != (0,)), None)
+    if model is None:
+        return [part.reshape(2, 0).long() for part in parts] if pairs and axis else parts
+    if not model.ndim:
+        return parts
+    return [model.narrow(axis, 0, 0) if part.shape == (0,) else part for part in parts]
 
 
 def _holds_tensors(value: Any) -> bool:
@@ -218,10 +228,12 @@ class Stores:
         torch, pyg = sys.modules["torch"], sys.modules["torch_geometric"]
         axis = self.samples[0].__cat_dim__(name, values[0], self.stores[0])
         indexes, parts = isinstance(values[0], pyg.Index | pyg.EdgeIndex), values
-        if set(map(type, values)) != {torch.Tensor}:
+        if wrapped := set(map(type, values)) != {torch.Tensor}:
             self._inexact(not indexes, path, f"is a {type(values[0]).__name__}")
             parts = [getattr(value, "_data", value) for value in values]
         lifted = axis is None or not values[0].ndim
+        if not (self.exact or lifted or all(map(torch.Tensor.numel, parts))):
+            parts = _like_the_rest(parts, axis, pairs=name == "edge_index")
         try:
             if lifted:
                 joined = torch.stack(parts)
@@ -239,7 +251,7 @@ class Stores:
         shown = [part[None] for part in parts] if lifted and not self.stock else values
         into = self._targets(path, name, shown, array, axis)
         self._inexact(indexes and (lifted or not into), path, "is an index that does not shift")
-        facts = self._facts(path, values, into) if into and parts is not values else None
+        facts = self._facts(path, values, into) if into and wrapped else None
         self.add(path, name, array, axis, sizes, into, facts)
 
     def add(

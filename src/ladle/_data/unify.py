@@ -44,9 +44,29 @@ def _is_blank(block: Block, path: Path) -> bool:
     return block.schema.fields[path].kind == "array" and block.columns[path].shape == (0,)
 
 
+def _as_if_filled(block: Block, path: Path, field: Field) -> Field | None:
+    """A block's field, with what it could not show for lack of rows taken from `field`."""
+    own = block.schema.fields.get(path)
+    if own is None or not own.kind == field.kind == "array" or len(block.columns[path]):
+        return own
+    role = own.role
+    if _is_blank(block, path):
+        role = role._replace(axis=field.role.axis) if role.inferred else role
+        own = own._replace(dtype=field.dtype, shape=field.shape, role=role)
+    # Shifting by zero throughout looks the same as not shifting.
+    unmoved = role.inferred and not any(_ptr(block, table)[-1] for table in role.into)
+    if unmoved and bool(role.into) != bool(field.role.into):
+        into = (_NO_TABLE,) if field.role.into else ()
+        own = own._replace(dtype=field.dtype, role=role._replace(into=into))
+    return own
+
+
 def _widest(path: Path, blocks: list[Block]) -> Field:
     blocks = [block for block in blocks if not _is_blank(block, path)] or blocks
     first, *others = (block.schema.fields[path] for block in blocks)
+    if first.kind == "array" and first.role.inferred:
+        filled = (block.schema.fields[path] for block in blocks if len(block.columns.get(path, ())))
+        first = next(filled, None) or max((first, *others), key=lambda own: bool(own.role.into))
     if first.dtype.kind in "US":
         dtypes = [field.dtype for field in (first, *others) if field.dtype.kind == first.dtype.kind]
         return first._replace(dtype=np.result_type(*dtypes))
@@ -65,7 +85,7 @@ def _ptr(block: Block, table: Path) -> np.ndarray:
 
 def _shared_tables(path: Path, field: Field, blocks: Sequence[Block]) -> Field:
     """Of the tables that blocks inferred for a field, those that suit them all, or its own."""
-    seen = [block.schema.fields.get(path) for block in blocks]
+    seen = [_as_if_filled(block, path, field) for block in blocks]
     if any(own and len(_tables(own)) != len(_tables(field)) for own in seen):
         return field
     chosen: list[Path] = []
@@ -121,7 +141,7 @@ def conform(block: Block, schema: Schema, first: int = 0) -> Block:
 
     columns, offsets = dict(block.columns), {table: _ptr(block, table) for table in all_types}
     for path, field in schema.fields.items():
-        found = own.fields.get(path)
+        found = _as_if_filled(block, path, field)
         if found is None:
             needs_rows = field.role.table == SAMPLES and path[-1:] != (FACTS,)
             if needs_rows or not _may_lack(own, path, all_types):
@@ -147,11 +167,10 @@ def conform(block: Block, schema: Schema, first: int = 0) -> Block:
                 columns[path].astype(field.dtype),
                 found._replace(dtype=field.dtype),
             )
-        if field.kind == "array" and _is_blank(block, path):
-            columns[path] = np.empty((0, *field.shape), field.dtype)
-            found = found._replace(dtype=field.dtype, shape=field.shape)
         if found != expected:
             raise differs(label(path), found, field)
+        if field.kind == "array" and not len(columns[path]):
+            columns[path] = np.empty((0, *field.shape), field.dtype)
     offsets = {t: offsets[t] if t in offsets else _ptr(block, t) for t in schema.tables}
     return Block(schema, block.length, columns, offsets)
 

@@ -102,15 +102,17 @@ class _Plan:
         unsplit = any(axes.values()) or any(map(_is_unsplit, graphs._values.values()))
         batch = LadleBatch if unsplit else pyg.data.Batch
         self.blank = kind() if single else blank_batch(batch, kind if like is None else type(like))
-        for key in types.values():
-            self.blank[key]  # makes the store
-        models = {} if like is None else {s._key: s for s in like.stores if len(s)}
+        models = {} if like is None else {store._key: store for store in like.stores}
+        for key in (*models, *types.values()):
+            if key is not None:
+                self.blank[key]  # makes the store, also for a type that was only looked up
+        models = {key: store for key, store in models.items() if len(store) or self.plain}
         self.stores = []
         for store in self.blank.stores:
-            key, own = store._key, fields[store._key]
-            if axes[key] and not single:
+            key, own = store._key, fields.get(store._key, [])
+            if axes.get(key) and not single:
                 store._axes = axes[key]
-            table = nodes[0] if self.plain else (key,) if isinstance(key, str) else None
+            table = nodes[0] if self.plain else (key,) if (key,) in nodes else None
             shown = next((f.role for f in own if f.keys[0] in NODE_NAMES), Role())
             counted, owned, order = shown.table != table or bool(shown.axis), not single, None
             if table and key in models:
@@ -151,9 +153,10 @@ class _Plan:
                     store._num_nodes = np.diff(offsets[own.nodes]).tolist()
             if own.order:
                 store._mapping = mapping = {k: None for k in own.order if k in mapping} | mapping
-            if own.nodes and own.owned:
+            if own.nodes and own.owned and offsets:
                 mapping["batch"] = to_tensor(graphs._owners[own.nodes])
-                mapping["ptr"] = ptrs[own.nodes]
+                # A copy, since the batch splits by these offsets.
+                mapping["ptr"] = torch.from_numpy(offsets[own.nodes].copy())
         if offsets is not None:
             slices, shifts = found.pop(None)
             for key, (more_slices, more_shifts) in found.items():

@@ -27,9 +27,16 @@ def exactly(graphs: Sequence[Any], exclude: Collection[str], first: int = 0) -> 
 class Collater(dataloader.Collater):
     def __init__(self, dataset: Any, follow_batch: Any = None, exclude_keys: Any = None) -> None:
         super().__init__(dataset, follow_batch, exclude_keys)
-        self.follow, self.exclude = frozenset(follow_batch or ()), frozenset(exclude_keys or ())
         self._refused = False
         self._converter: tuple[Any, Any] = None, None
+
+    @property
+    def follow(self) -> frozenset[str]:
+        return frozenset(self.follow_batch or ())
+
+    @property
+    def exclude(self) -> frozenset[str]:
+        return frozenset(self.exclude_keys or ())
 
     def __call__(self, batch: Sequence[Any]) -> Any:
         if not pyg.is_data(batch[0]):
@@ -59,7 +66,8 @@ class Collater(dataloader.Collater):
 
     def _by_ladle(self, batch: Sequence[Any]) -> Any:
         graphs, first = exactly(batch, self.exclude), batch[0]
-        key = type(first), [(store._key, *store._mapping) for store in first.stores]
+        names = [(store._key, *store._mapping) for store in first.stores]
+        key = type(first), names, self.follow, self.exclude
         known, convert = self._converter
         if key != known:
             self._converter = key, (convert := Converter(first, self.follow, self.exclude))

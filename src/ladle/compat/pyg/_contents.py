@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch_geometric.data import Dataset, InMemoryDataset
 
-from ladle._data import tree
+from ladle._data import foreign, tree
 from ladle._data.pyg import is_data
 from ladle._data.roles import MAX_DEPTH
 from ladle.compat.pyg._on_disk import OnDiskDataset
@@ -70,7 +70,7 @@ def _unwrap(dataset: Any) -> tuple[Any, np.ndarray | None]:
 def _ids(indices: Any) -> np.ndarray:
     if isinstance(indices, range):
         return np.arange(indices.start, indices.stop, indices.step)
-    return np.asarray(indices).astype(np.int64)
+    return foreign.to_integers(indices, "a subset's indices").copy()
 
 
 def _behaves_as(dataset: Any, kind: type, *methods: str) -> bool:

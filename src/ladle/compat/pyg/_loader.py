@@ -3,16 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
+import torch
 import torch_geometric.loader
-from torch.utils.data._utils.pin_memory import pin_memory
-from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from ladle._data import foreign
 from ladle._data.source import Source
 from ladle.compat.pyg._collate import Collater
 from ladle.compat.pyg._contents import Contents
-from ladle.compat.pyg._packing import Take, pack
+from ladle.compat.pyg._epoch import Epoch
+from ladle.compat.pyg._packing import Packed, pack
 
 
 class DataLoader(torch_geometric.loader.DataLoader):
@@ -35,15 +33,15 @@ class DataLoader(torch_geometric.loader.DataLoader):
             raise TypeError("for one of Ladle's own datasets, use ladle.Loader(data, to='pyg')")
         super().__init__(dataset, batch_size, shuffle, follow_batch, exclude_keys, **kwargs)
         self.collate_fn = Collater(dataset, follow_batch, exclude_keys)
-        self._contents: Contents | None = None
-        self._take: Take | None = None
+        self._state: tuple[Any, ...] | None = None
+        self._packed: Packed | None = None
         self._reason = ""
 
     @property
     def packed(self) -> bool:
         """Whether batches come from packed columns, and not from one sample at a time."""
         self._prepare()
-        return self._take is not None
+        return self._packed is not None
 
     def explain(self) -> str:
         """Which path the batches take, and why."""
@@ -53,7 +51,7 @@ class DataLoader(torch_geometric.loader.DataLoader):
 
     def refresh(self) -> None:
         """Pack the dataset again before the next epoch, after some of its samples were changed."""
-        self._contents = self._take = self._iterator = None
+        self._state = self._packed = self._iterator = None
 
     def _prepare(self) -> None:
         try:
@@ -64,39 +62,25 @@ class DataLoader(torch_geometric.loader.DataLoader):
             contents = Contents(self.dataset)
         except ValueError as error:
             self._reason = str(error)
-            if self._contents is not None:
+            if self._state is not None:
                 self.refresh()
             return
-        if contents != self._contents:
+        collater = self.collate_fn
+        state = contents, collater.follow, collater.exclude, torch.get_default_dtype()
+        if state != self._state:
             self.refresh()
             try:
-                self._take = pack(contents, self.collate_fn)
+                self._packed = pack(contents, collater)
             except (TypeError, ValueError, RuntimeError) as error:
                 self._reason = str(error)
-            self._contents = contents
+            self._state = state
 
     def __iter__(self) -> Iterator[Any]:
         self._prepare()
         return super().__iter__()
 
     def _get_iterator(self) -> Iterator[Any]:
-        return super()._get_iterator() if self._take is None else _Epoch(self, self._take)
+        return super()._get_iterator() if self._packed is None else Epoch(self, self._packed)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_contents": None, "_take": None, "_iterator": None}
-
-
-class _Epoch(_BaseDataLoaderIter):
-    """Its base draws from torch's generator as PyG's loader does, so every later draw agrees."""
-
-    def __init__(self, loader: DataLoader, take: Take) -> None:
-        super().__init__(loader)
-        self._take = take
-
-    def __next__(self) -> Any:
-        ids = foreign.to_integers(next(self._sampler_iter), "a sampler's indices")
-        try:
-            batch = self._take(ids)
-        except IndexError:  # a negative index counts from the end
-            batch = self._take(np.arange(len(self._dataset))[ids])
-        return pin_memory(batch) if self._pin_memory else batch
+        return vars(self) | {"_state": None, "_packed": None, "_iterator": None}

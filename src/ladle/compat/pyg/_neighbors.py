@@ -49,6 +49,13 @@ class NeighborLoader(torch_geometric.loader.NeighborLoader):
                 raise ValueError(
                     f"temporal_strategy is 'uniform' or 'last', not {temporal_strategy!r}"
                 )
+            if temporal_strategy == "last" and (time_attr is None or replace or weight_attr):
+                raise ValueError(
+                    "temporal_strategy='last' needs time_attr, and neither replace nor weight_attr"
+                )
+            for argument, name in {"time_attr": time_attr, "weight_attr": weight_attr}.items():
+                if name is not None and not any(name in store for store in data.stores):
+                    raise ValueError(f"{argument}={name!r} is none of {sorted(data.keys())}")
             typed = isinstance(data, HeteroData)
             fanout = num_neighbors
             fanout = fanout if isinstance(fanout, NumNeighbors) else NumNeighbors(fanout)

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 import torch_geometric.data
 
-from ladle.compat.pyg._shelf import STORE, Shelf
+from ladle.compat.pyg._shelf import Shelf
 
 _CHUNK = 1024
 
@@ -33,15 +33,16 @@ class OnDiskDataset(torch_geometric.data.OnDiskDataset):
             warnings.warn("backend has no effect: the graphs go to a Ladle store", stacklevel=2)
         self._shelf = Shelf(Path(root).expanduser().absolute() / "processed")
         super().__init__(str(root), transform, pre_filter, backend, schema, log)
-        if not len(self) and (old := Path(self.processed_dir, f"{backend}.db")).exists():
+        if not len(self) and (old := Path(super().processed_paths[0])).is_file():
             raise ValueError(
                 f"{old} holds pickles, which Ladle does not read; open it with PyG's OnDiskDataset "
                 "and pass that to extend() of one with another root"
             )
 
     @property
-    def processed_file_names(self) -> str:
-        return f"{STORE}/ladle.json"
+    def processed_paths(self) -> list[str]:
+        """The first is PyG's database, whatever a subclass calls it. The store takes its place."""
+        return [str(self._shelf.path / "ladle.json"), *super().processed_paths[1:]]
 
     def _process(self) -> None:
         try:

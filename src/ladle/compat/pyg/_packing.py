@@ -1,6 +1,7 @@
 """Samples into columns, from which come the batches that PyG would make of them."""
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,40 @@ from ladle._data.graph import Graph
 from ladle._data.record import Record
 from ladle._data.roles import EDGES, NODES, Path, check_depth, label
 from ladle._data.source import Source
+from ladle._data.step import Step
 from ladle._frameworks.pyg import Converter, to_tensor
+from ladle._loader.maker import Maker
+from ladle._loader.workers import Workers
+from ladle._order.plan import Cursor
 from ladle.compat.pyg._collate import Collater, exactly
 from ladle.compat.pyg._contents import Contents
 from ladle.compat.pyg._on_disk import OnDiskDataset
 
-Take = Callable[[np.ndarray], Any]
+Convert = Callable[[Any], Any]
 
 
-def pack(contents: Contents, collater: Collater) -> Take:
-    """A function from ids to a batch. An error says what keeps the samples from being packed."""
+class Packed:
+    """Columns, and the function that turns what is gathered from them into PyG's batch."""
+
+    def __init__(self, source: Source, convert: Convert) -> None:
+        self.source, self.convert = source, convert
+        maker = Maker(source, [], pad=None, replace=False, fits=None, seed_globals=False)
+        self._workers = Workers(maker, convert, None, processes=False, prefetch=None, timeout=None)
+
+    def ahead(self, order: np.ndarray, size: int) -> Iterator[Any]:
+        """The batches of an order that is known, made as the native loader makes them."""
+        cursor, cuts = Cursor(), enumerate(range(0, len(order), size))
+        steps = ((Step(order[at : at + size], order[:0], index=i), cursor) for i, at in cuts)
+        with contextlib.closing(self._workers.results(steps, None, cursor)) as results:
+            for made, _ in results:
+                for batch, _ in made.pairs:
+                    yield batch
+                if made.error is not None:
+                    raise made.error
+
+
+def pack(contents: Contents, collater: Collater) -> Packed:
+    """An error says what keeps the samples from being packed."""
     base, ids = contents.base, contents.ids
     listed = isinstance(base, list | tuple)
     get, count = (base.__getitem__, len(base)) if listed else (base.get, base.len())
@@ -37,40 +62,47 @@ def pack(contents: Contents, collater: Collater) -> Take:
         if whole := _from_columns(base, first, collater.exclude):
             chosen = whole if ids is None else arrays(whole).take(numbers)
             return _graphs(arrays(chosen), first, collater)
-    return _pack([get(number) for number in numbers], collater, ())
+    columns: list[Any] = []
+    convert = _pack([get(number) for number in numbers], collater, (), columns)
+    return Packed(arrays(tuple(columns)), convert)
 
 
-def _graphs(graphs: Source, like: Any, collater: Collater) -> Take:
-    take, convert = graphs.take, Converter(like, collater.follow, collater.exclude)
-    return lambda ids: convert(take(ids))
+def _graphs(graphs: Source, like: Any, collater: Collater) -> Packed:
+    return Packed(graphs, Converter(like, collater.follow, collater.exclude))
 
 
-def _pack(samples: Sequence[Any], collater: Collater, path: Path) -> Take:
+def _pack(samples: Sequence[Any], collater: Collater, path: Path, columns: list[Any]) -> Convert:
+    """Adds to `columns`, and gives the function that makes this part of a batch from them."""
+
+    def add(column: Any, convert: Convert) -> Convert:
+        place = len(columns)
+        columns.append(column)
+        return lambda gathered: convert(gathered[place])
+
     check_depth(path)
     first, numbers = samples[0], range(len(samples))
     join.require_same([type(s).__name__ for s in samples], f"the type of {label(path)}", numbers)
     if pyg.is_data(first):
-        return _graphs(arrays(exactly(samples, collater.exclude)), first, collater)
+        convert = Converter(first, collater.follow, collater.exclude)
+        return add(exactly(samples, collater.exclude), convert)
     if isinstance(first, Mapping):
         join.require_same_keys([sample.keys() for sample in samples], path, numbers)
-        parts = {key: _pack([s[key] for s in samples], collater, (*path, key)) for key in first}
-        return lambda ids: {key: take(ids) for key, take in parts.items()}
+        parts = {k: _pack([s[k] for s in samples], collater, (*path, k), columns) for k in first}
+        return lambda gathered: {key: part(gathered) for key, part in parts.items()}
     if isinstance(first, list | tuple):
         join.require_same(list(map(len, samples)), f"the length of {label(path)}", numbers)
-        columns = enumerate(zip(*samples, strict=True))
-        takes = [_pack(column, collater, (*path, place)) for place, column in columns]
+        members = enumerate(zip(*samples, strict=True))
+        places = [_pack(member, collater, (*path, place), columns) for place, member in members]
         make = getattr(first, "_make", list)
-        return lambda ids: make(take(ids) for take in takes)
+        return lambda gathered: make(part(gathered) for part in places)
     if isinstance(first, str):
-        texts, kind = arrays(list(samples)), type(samples)
-        return lambda ids: kind(texts.take(ids))  # type: ignore[call-arg]
+        return add(list(samples), type(samples))
     if type(first) is torch.Tensor:
         join.require_same([s.dtype for s in samples], f"the dtype of {label(path)}", numbers)
     column = collater(samples)
     if type(column) is not torch.Tensor or column.requires_grad or not column.is_cpu:
         raise ValueError(f"{label(path)} is no plain tensor on the CPU, without gradients")
-    data = arrays(column.numpy())
-    return lambda ids: to_tensor(data.take(ids))
+    return add(column.numpy(), to_tensor)
 
 
 def _from_columns(dataset: Any, first: Any, exclude: frozenset[str]) -> Record | None:

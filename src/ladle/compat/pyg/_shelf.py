@@ -17,6 +17,7 @@ from torch_geometric.data.data import BaseData
 
 from ladle._data import foreign
 from ladle._data.block import Block, block_of
+from ladle._data.roles import label
 from ladle._data.source import Source
 from ladle._data.unify import unify
 from ladle._formats.atomic import replacing
@@ -25,12 +26,12 @@ from ladle._frameworks.pyg import Converter
 from ladle._store import Writer
 from ladle.compat.pyg._collate import exactly
 
-STORE, _NOTES, _VERSION = "graphs.ladle", "graphs.json", 1
+_STORE, _NOTES, _VERSION = "graphs.ladle", "graphs.json", 1
 
 
 class Shelf:
     def __init__(self, folder: Path) -> None:
-        self.path, self._notes_path = folder / STORE, folder / _NOTES
+        self.path, self._notes_path = folder / _STORE, folder / _NOTES
         self._source: Source | None = None
         self._writer: Writer | None = None
         self._notes: dict[str, Any] = {}
@@ -65,6 +66,12 @@ class Shelf:
         notes = _noted(self._notes, graphs, first)
         try:
             batch = exactly(graphs, (), first)
+            for path, role in batch._layout.roles.items():
+                if role.form == "object":
+                    raise TypeError(
+                        f"{label(path)} cannot go to {self.path}, where nothing is pickled; "
+                        "make it a tensor, a Python number or a string, or delete it"
+                    )
             blocks = unify([*self._model, block_of(batch, first)])
         except ValueError as error:
             raise ValueError(f"these graphs cannot go to {self.path}: {error}") from None
