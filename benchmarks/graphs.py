@@ -1,5 +1,6 @@
 """Batches of small graphs, beside PyG, PGL and `memcpy`; and what packing and starting cost."""
 
+import compileall
 import itertools
 import os
 import statistics
@@ -11,7 +12,7 @@ import tracemalloc
 
 import numpy as np
 import workloads
-from harness import DATA, Contender, compare
+from harness import DATA, ROOT, Contender, compare
 
 # The peers take seconds for an epoch, so a round of theirs is this many graphs of one.
 PEER_GRAPHS = 8192
@@ -146,6 +147,7 @@ def packing():
 
 
 def starting():
+    compileall.compile_dir(ROOT / "src", quiet=1)  # as pip does when it installs
     first = (
         "import ladle; graphs = [ladle.Graph([[0], [1]], 2)] * 5000; "
         "next(iter(ladle.Loader(ladle.pack(graphs), 128, shuffle=True)))"

@@ -1,6 +1,9 @@
 """Ladle turns training data into batches."""
 
-from ladle import distributed, images, samplers, transforms
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ladle import samplers, transforms
 from ladle._data.dataset import arrays, pack
 from ladle._data.graph import Graph
 from ladle._data.hetero import HeteroGraph
@@ -11,9 +14,12 @@ from ladle._data.step import Step
 from ladle._formats.read import read
 from ladle._loader.loader import Loader
 from ladle._order.budget import Budget
-from ladle._sampling import FeatureStore, Neighborhood
-from ladle._store import Writer, write
 from ladle.transforms._each import each
+
+if TYPE_CHECKING:
+    from ladle import distributed, images
+    from ladle._sampling import FeatureStore, Neighborhood
+    from ladle._store import Writer, write
 
 __all__ = [
     "Budget",
@@ -37,3 +43,24 @@ __all__ = [
     "transforms",
     "write",
 ]
+
+# These load on first use, which keeps `import ladle` quick.
+_HOMES = {
+    "FeatureStore": "_sampling",
+    "Neighborhood": "_sampling",
+    "Writer": "_store",
+    "write": "_store",
+    "distributed": "distributed",
+    "images": "images",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ladle' has no attribute {name!r}")
+    home = importlib.import_module(f"ladle.{_HOMES[name]}")
+    return home if _HOMES[name] == name else getattr(home, name)
+
+
+def __dir__() -> list[str]:
+    return __all__

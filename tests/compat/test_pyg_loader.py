@@ -229,3 +229,11 @@ def test_changing_ptr_leaves_a_batch_whole():
     (batch,), (reference,) = (kind(graphs, 3) for kind in LOADERS)
     batch.ptr.zero_()
     equal(batch.to_data_list(), reference.to_data_list())
+
+
+def test_worker_options_that_packing_makes_idle_give_a_warning():
+    loader = DataLoader(
+        [torch_geometric.data.Data(x=torch.ones(1))], num_workers=1, worker_init_fn=print
+    )
+    with pytest.warns(UserWarning, match="worker_init_fn"):
+        assert loader.packed

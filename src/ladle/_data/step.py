@@ -51,7 +51,7 @@ class Step:
         return draws(key_of("seeds", self._seed, self.epoch, *self._branch), self._positions)
 
     @cached_property
-    def rng(self) -> np.random.Generator:
+    def rng(self) -> "np.random.Generator":
         """A generator of this batch's own."""
         return np.random.default_rng(self._key("rng"))
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from ladle._data import foreign
 
+_NUMPY = (np.ndarray, np.generic)
+
 
 def converter(
     dense: Callable[[np.ndarray], Any], sparse: Callable[[Any], Any]
@@ -14,12 +16,11 @@ def converter(
     """Converts one field. Text, dates and Python's own values stay as they are."""
 
     def convert(value: Any) -> Any:
-        if isinstance(value, np.ndarray | np.generic):
+        if isinstance(value, _NUMPY):
             dtype = value.dtype
             if dtype.kind not in "biufc":
                 return value
-            flags = value.flags
-            if not (flags.writeable and flags.c_contiguous and dtype.isnative):
+            if not (value.flags.carray and dtype.isnative):  # contiguous, aligned and writable
                 value = np.array(value, dtype.newbyteorder("="), order="C")
             return dense(value)
         if foreign.is_sparse(value) and not foreign.is_tensor(value):

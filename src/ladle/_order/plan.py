@@ -39,13 +39,13 @@ class OrderStream:
     chunk = 4096
 
     def __init__(self, order: Order) -> None:
-        self._order = order
+        self.order = order
 
     def read(self, start: int, count: int) -> np.ndarray:
-        return self._order.at(np.arange(start, min(start + count, len(self._order))))
+        return self.order.at(np.arange(start, min(start + count, len(self.order))))
 
     def again(self, start: int, count: int) -> np.ndarray:
-        return self._order.at(np.arange(start, start + count) % len(self._order))
+        return self.order.at(np.arange(start, start + count) % len(self.order))
 
 
 _Share = tuple[np.ndarray, np.ndarray, np.ndarray | None, int]
@@ -99,6 +99,8 @@ class Plan:
     def _shares(self, stream: Stream, cursor: Cursor, rolled: list[int]) -> Iterator[_Share]:
         ids, positions = np.array(cursor.tail, np.int64), np.arange(-len(cursor.tail), 0)
         at, world, ended = cursor.position, self.world, False
+        if isinstance(stream, OrderStream) and isinstance(self.cutter, ByCount) and not len(ids):
+            at = yield from self._whole_rounds(stream, self.cutter.size, at)
         while not ended:
             count = max(stream.chunk, len(ids))
             more = stream.read(at, count)
@@ -115,6 +117,20 @@ class Plan:
             rolled += ids.tolist()
         elif len(ids) and self.last != "drop":
             yield self._last_share(stream, ids, positions, at)
+
+    def _whole_rounds(
+        self, stream: OrderStream, size: int, at: int
+    ) -> Generator[_Share, None, int]:
+        """Rounds of a fixed size are arithmetic, so a rank looks up only its own ids."""
+        span = size * self.world
+        while (rounds := min((len(stream.order) - at) // span, -(-stream.chunk // size))) > 0:
+            starts = at + self.rank * size + span * np.arange(rounds)
+            positions = starts[:, None] + np.arange(size)
+            ids = stream.order.at(positions.ravel()).reshape(rounds, size)
+            for own, places in zip(ids, positions, strict=True):
+                at += span
+                yield own, places, None, at
+        return at
 
     def _extend(
         self, ids: np.ndarray, positions: np.ndarray, more: np.ndarray, at: int

@@ -11,7 +11,7 @@ from ladle._data.collate import collate
 from ladle._data.step import Step, Transform
 
 
-def each(function: Callable[[Any, np.random.Generator], Any]) -> Transform:
+def each(function: Callable[[Any, "np.random.Generator"], Any]) -> Transform:
     """A transform that calls `function(sample, rng)` on each sample and batches the results."""
     return partial(_each, function)
 

@@ -1,5 +1,6 @@
 """PyG's `DataLoader`. Torch's samplers give the order, and Ladle's gather the batches."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -74,6 +75,12 @@ class DataLoader(torch_geometric.loader.DataLoader):
             except (TypeError, ValueError, RuntimeError) as error:
                 self._reason = str(error)
             self._state = state
+            if self._packed is not None and (self.worker_init_fn or self.timeout):
+                warnings.warn(
+                    "worker_init_fn and timeout have no effect: the dataset is packed, and its "
+                    "batches need no worker processes",
+                    stacklevel=3,
+                )
 
     def __iter__(self) -> Iterator[Any]:
         self._prepare()
