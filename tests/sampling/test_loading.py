@@ -1,8 +1,5 @@
 """Neighbourhoods as a loader's transform."""
 
-import gc
-import tracemalloc
-
 import numpy as np
 import pytest
 from sampling.graphs import WRITES, assert_identical, check_batch, random_graph, random_hetero
@@ -103,19 +100,3 @@ def test_two_pairs_in_any_form_are_not_read_sideways(pairs):
     links = ladle.Neighborhood(random_graph(), [1]).links(0)
     (batch,) = ladle.Loader(pairs, 2, transform=links)
     assert batch.n_id[batch.edge_label_index].T.tolist() == [[1, 2], [3, 4]]
-
-
-def test_a_finished_loader_leaves_about_one_batch_of_memory():
-    graph = ladle.Graph([[0], [1]], nodes={"x": np.ones((8000, 256), np.float32)})
-    hood = ladle.Neighborhood(graph, [1])
-    hood.sample([0])
-    tracemalloc.start()
-    try:
-        batches = list(ladle.Loader(np.arange(8000), 1000, transform=hood, workers=2))
-        size = batches[0].x.nbytes
-        assert tracemalloc.get_traced_memory()[0] > 8 * size
-        del batches
-        gc.collect()
-        assert size < tracemalloc.get_traced_memory()[0] < 2 * size
-    finally:
-        tracemalloc.stop()

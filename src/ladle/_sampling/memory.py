@@ -6,7 +6,6 @@ is a good part of the cost of sampling it.
 
 import contextlib
 import math
-import threading
 import weakref
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -29,28 +28,21 @@ def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 class Recycler:
     """Spare blocks, oldest first. Each step on them is atomic: a lock could deadlock, as blocks
     come back from any thread at any moment.
-
-    It keeps as much as is on loan and one batch more, so a loader that has finished costs little.
     """
 
     def __init__(self) -> None:
         self._spare: dict[int, np.ndarray] = {}
-        self._lent: dict[int, int] = {}  # the size of each block on loan
-        self._tally = threading.local()
-        self._batch = 0  # the bytes that the last batch borrowed
 
     def __reduce__(self) -> Any:
         return Recycler, ()
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
-        """Lend to the making of one batch."""
-        token, self._tally.size = _active.set(self), 0
+        token = _active.set(self)
         try:
             yield
         finally:
             _active.reset(token)
-            self._batch = self._tally.size
 
     def lend(self, size: int) -> np.ndarray:
         for key, block in reversed(self._spare.copy().items()):
@@ -59,19 +51,15 @@ class Recycler:
         else:
             # Batches vary a little, and room that is never touched costs nothing.
             block = np.empty(size + size // 8, np.uint8)
-        self._lent[id(block)] = len(block)
-        self._tally.size += len(block)
         # Every view of the loan refers to the loan, as its own base is not an array.
         loan = np.frombuffer(block.data, np.uint8, size)
         weakref.finalize(loan, self._keep, block).atexit = False
         return loan
 
     def _keep(self, block: np.ndarray) -> None:
-        del self._lent[id(block)]
         self._spare[id(block)] = block
-        room = min(_MOST_SPARE, self._batch + sum(self._lent.copy().values()))
+        room = _MOST_SPARE
         for key, kept in reversed(self._spare.copy().items()):
-            if len(kept) <= room:
-                room -= len(kept)
-            else:
+            room -= len(kept)
+            if room < 0:
                 self._spare.pop(key, None)
