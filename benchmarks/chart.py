@@ -13,7 +13,7 @@ def rows():
     """(workload, peer, ratio) for each row, whose ratio stands last and in bold."""
     table = re.search(r"(^\|.*\n)+", (DOCS / "performance.md").read_text(), re.MULTILINE)[0]
     for line in table.splitlines()[2:]:
-        workload, _, peer, _, ratio = (cell.strip() for cell in line.strip("|").split("|"))
+        workload, _, peer, _, ratio = re.split(r" *\| *", line.replace("`", ""))[1:-1]
         yield workload, peer, float(ratio.strip("*\N{MULTIPLICATION SIGN}"))
 
 
