@@ -9,10 +9,10 @@ from numpy.typing import DTypeLike
 
 from ladle import _kernels
 from ladle._data import tree
+from ladle._data.memory import Recycler
 from ladle._data.step import Step, draws, key_of
 from ladle.images._colour import Normalize
 from ladle.images._inputs import Decoding, Encoded, is_file, open_images
-from ladle.images._memory import Recycler
 from ladle.images._plan import Draw, Operation, Plan, check
 
 MAX_PIXELS = 80_000_000
