@@ -11,6 +11,8 @@ from ladle._data.record import Record
 from ladle._data.roles import SAMPLES, STACKED, Objects, Path, Role, check_depth, label
 from ladle._data.schema import COUNTS, DATA, ENTRIES, INDICES, Field, Schema
 
+_CHUNK_BYTES = 4 << 20
+
 
 @dataclass
 class Block:
@@ -27,6 +29,10 @@ class Block:
     @property
     def nbytes(self) -> int:
         return sum(array.nbytes for array in (*self.columns.values(), *self.offsets.values()))
+
+    def next_count(self, most: int) -> int:
+        """How many samples make a few megabytes. It grows gently, as later ones may be larger."""
+        return max(1, min(_CHUNK_BYTES * self.length // (self.nbytes + 1), most, 8 * self.length))
 
 
 def block_of(batch: Any, first: int = 0, owned: bool = False) -> Block:

@@ -21,7 +21,7 @@ from ladle._data.step import Step
 from ladle._data.unify import merge, unify
 
 # Samples are packed a chunk at a time, so that a stream of them is never held whole.
-_CHUNK_SAMPLES, _CHUNK_BYTES = 2048, 4 << 20
+MOST_OBJECTS = 2048
 _FINGERPRINT_SAMPLES, _FINGERPRINT_BYTES = 32, 256
 
 
@@ -97,8 +97,7 @@ def blocks_of(samples: Iterable[Any], first: int = 0) -> Iterator[Block]:
         block = block_of(collate(chunk, range(first, first + len(chunk))), first)
         yield block
         first += block.length
-        fitting = _CHUNK_BYTES * block.length // (block.nbytes + 1)
-        count = max(1, min(fitting, _CHUNK_SAMPLES, 16 * count))
+        count = block.next_count(MOST_OBJECTS)
 
 
 def pack(samples: Iterable[Any]) -> Dataset:
