@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 import ladle
 
@@ -111,7 +112,7 @@ def test_string_ids_and_exact_times(tmp_path):
 
 def test_a_node_table_sets_the_order_and_keeps_isolated_nodes(tmp_path):
     nodes = save(tmp_path, "f,id,name,kind\n0.5,c,x,7\n1.5,a,y,3\n2.5,b,z,7\n", "n.csv")
-    options = {"nodes": nodes, "label": "kind", "ignore": "name"}
+    options = {"node_path": nodes, "label": "kind", "ignore": "name"}
     path = save(tmp_path, "from,to\na,c\nq,a\n")
     with pytest.raises(ValueError, match=r"edges.csv, line 3: the node 'q' is not among"):
         ladle.read(path, **options)
@@ -168,10 +169,91 @@ def test_errors_name_the_line(tmp_path, text, options, message):
 @pytest.mark.parametrize("other", [2, 10**12])
 def test_an_id_that_the_node_table_lacks(tmp_path, unknown, other):
     nodes = save(tmp_path, f"{other}\n0\n", "n.csv")
-    graph = read(tmp_path, f"0,{other}\n0,{unknown}\n", nodes=nodes, unknown_ids="drop")
+    graph = read(tmp_path, f"0,{other}\n0,{unknown}\n", node_path=nodes, unknown_ids="drop")
     assert graph.edge_index.tolist() == [[1], [0]]
 
 
 def test_a_node_listed_twice(tmp_path):
     with pytest.raises(ValueError, match=r"n.csv, line 3: the node '1' is listed twice"):
-        read(tmp_path, "1,2\n", nodes=save(tmp_path, "1\n2\n1\n", "n.csv"))
+        read(tmp_path, "1,2\n", node_path=save(tmp_path, "1\n2\n1\n", "n.csv"))
+
+
+def test_lists_of_one_graph_are_matched_by_their_headers(tmp_path):
+    one = save(tmp_path, "u,v,cost,time\n1,2,0.5,7\n", "a.edges")
+    other = save(tmp_path, "v,u,time,cost\n3,2,8,1.5\n", "b.edges")
+    graph = ladle.read([one, other])[0]
+    assert (pairs(graph), graph.edge_attr.tolist()) == ([[1, 2], [2, 3]], [[0.5, 7], [1.5, 8]])
+    save(tmp_path, "u,v,cost,width\n3,2,8,1.5\n", "b.edges")
+    with pytest.raises(ValueError, match="different names"):
+        ladle.read([one, other])
+
+
+def test_a_later_folder_does_not_lose_its_node_table(tmp_path):
+    (folder := tmp_path / "g").mkdir()
+    save(folder, "1,2\n")
+    save(folder, "1,0.5\n2,1.5\n", "nodes.csv")
+    with pytest.raises(ValueError, match="own nodes"):
+        ladle.read([save(tmp_path, "1,2\n"), folder])
+
+
+def test_a_node_table_shares_the_decimal_mark(tmp_path):
+    nodes = save(tmp_path, "id;f;t\n1;1,250;0,100\n2;2,500;0,200\n", "n.csv")
+    graph = read(tmp_path, "1;2\n", node_path=nodes, label="t", decimal=",", dtype="float64")
+    assert (graph.x.tolist(), graph.y.tolist()) == ([[1.25], [2.5]], [0.1, 0.2])
+
+
+def test_acm_with_its_features_and_labels(real_data):
+    folder = real_data / "hetero" / "acm"
+    data = ladle.read(
+        [folder / "pa.txt", folder / "ps.txt"],
+        edge_types=[WRITES, ABOUT],
+        node_path={"paper": folder / "p_feat.npz"},
+        label_path={"paper": folder / "labels.npy"},
+        undirected=True,
+    )
+    x = sparse.load_npz(folder / "p_feat.npz").toarray().astype(np.float32)
+    y = np.load(folder / "labels.npy").astype(np.int64)
+    paper = ladle.Neighborhood(data, [2, 2], input_type="paper").sample([5, 4000])["paper"]
+    np.testing.assert_array_equal(paper.x.toarray(), x[paper.n_id], strict=True)
+    np.testing.assert_array_equal(paper.y, y[paper.n_id], strict=True)
+    assert data.classes == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("written", "y", "classes"),
+    [
+        ([1.0, 0.0, 1.0], np.array([1, 0, 1]), [0, 1]),
+        ([7, 3, 7], np.array([1, 0, 1]), [3, 7]),
+        (["b", "a", "b"], np.array([1, 0, 1]), ["a", "b"]),
+        ([7.0, 3.0, 7.0], np.float32([7, 3, 7]), None),
+        ([[1, 0]] * 3, np.array([[1, 0]] * 3), None),
+    ],
+)
+def test_features_and_labels_from_numpy_files(tmp_path, written, y, classes):
+    np.save(tmp_path / "x.npy", x := np.arange(6.0).reshape(3, 2))
+    np.savez(tmp_path / "y.npz", labels=written)
+    files = {"node_path": tmp_path / "x.npy", "label_path": tmp_path / "y.npz"}
+    data = ladle.read(save(tmp_path, "2,0\n"), **files)
+    assert (data[0].edge_index.tolist(), data.classes) == ([[2], [0]], classes)
+    np.testing.assert_array_equal(data[0].x, x.astype(np.float32), strict=True)
+    np.testing.assert_array_equal(data[0].y, y, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"node_path": "two.npy"}, r"line 1: the node '2' is not among the 2 rows of two\.npy"),
+        ({"node_path": "two.npy", "num_nodes": 3}, "has 2 rows for 3 nodes"),
+        ({"node_path": "n.csv", "label_path": "two.npy"}, "has 2 rows for 3 nodes"),
+        ({"node_path": "two.npy", "label": 0}, "columns of a node table"),
+        ({"node_path": "two.npy", "text_ids": True}, "as node numbers"),
+        ({"node_path": "n.csv", "num_nodes": 3}, "as node numbers"),
+        ({"label_path": "n.csv"}, "no NumPy file"),
+    ],
+)
+def test_node_files_that_do_not_fit(tmp_path, monkeypatch, options, message):
+    monkeypatch.chdir(tmp_path)
+    np.save("two.npy", np.zeros(2))
+    save(tmp_path, "0\n1\n2\n", "n.csv")
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, "2,0\n", **options)

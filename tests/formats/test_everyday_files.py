@@ -77,6 +77,7 @@ def test_the_format_of_a_wide_file_is_not_told_cell_by_cell(read):
     [
         ("t.csv", "1,2\n", {"shape": "1x2"}, TypeError, "shape= takes integers"),
         ("t.edges", "1 2\n", {"undirected": "no"}, TypeError, "undirected= takes True or False"),
+        ("t.svm", "1 1:1\n", {"zero_based": "no"}, TypeError, "zero_based= takes True or False"),
         ("t.txt", "1 2\n3 4\n", {"label": 1}, ValueError, "format='csv'"),
         ("edges.csv", "id,u,v\n0,5,6\n", {}, ValueError, "pass source= and target="),
         ("out.x", "% bip unweighted\n1 1\n2 1\n", {}, ValueError, "bipartite.*edge_types="),

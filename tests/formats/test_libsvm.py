@@ -235,7 +235,6 @@ def test_a_bad_line_is_named(write, tiny_blocks, line, options, message):
         (DATA, {"group_by": "y"}, "by 'qid' only"),
         (DATA, {"weighted": True}, "line 1: '1.0' is not label:weight"),
         (DATA, {"num_features": 0}, "num_features takes"),
-        (DATA, {"zero_based": "no"}, "True or False"),
         (DATA, {"labels": "onehot"}, "labels='index'"),
         (DATA, {"dtype": "text"}, "not a type of number"),
     ],

@@ -1,6 +1,5 @@
 """Tables of numbers: CSV, TSV and the like."""
 
-import inspect
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,10 @@ from numpy.typing import DTypeLike
 from ladle._data.dataset import arrays
 from ladle._data.source import Source
 from ladle._formats import casting, files
-from ladle._formats.delimited import Columns, Table, cells, glance, targets, text
+from ladle._formats.delimited import Columns, Table, TextOptions, cells, glance, targets, text
 from ladle._formats.delimited.joining import joined
 from ladle._formats.delimited.targets import Chosen
-from ladle._formats.format import Format, Match
+from ladle._formats.format import Format, Match, passes_on
 from ladle._formats.growing import Growing, expected_pieces
 
 _SUFFIXES = (".csv", ".tsv", ".tab")
@@ -33,31 +32,15 @@ class _Job:
         columns: Chosen = None,
         ignore: Chosen = None,
         shape: int | Sequence[int] | None = None,
-        dtype: DTypeLike = np.float32,
-        delimiter: str | None = None,
-        header: bool | None = None,
-        skip_rows: int = 0,
-        decimal: str | None = None,
-        encoding: str = text.ENCODING,
+        dtype: DTypeLike = "float32",
+        **dialect: Any,
     ) -> None:
-        named = [name for chosen in (label, columns, ignore) for name in _names(chosen)]
-        shared: dict[str, Any] = {"decimal": decimal, "encoding": encoding, "names": named}
-        self.tables = [
-            Table(
-                files.lone_file(path),
-                delimiter=delimiter,
-                header=header,
-                skip_rows=skip_rows,
-                **shared,
-            )
-            for path in paths
-        ]
+        named = targets.names_in(label, columns, ignore)
+        self.tables = [Table(files.lone_file(path), names=named, **dialect) for path in paths]
         self.label_tables = self.tables
         if label_path is not None:
-            self.label_tables = [
-                _label_table(path, table, shared)
-                for path, table in _paired(files.existing(label_path), self.tables)
-            ]
+            pairs = zip(files.one_for_each(label_path, paths), self.tables, strict=True)
+            self.label_tables = [_label_table(path, table) for path, table in pairs]
         for table in (*self.tables, *self.label_tables):
             table.need_rows()
         self.labels, self.apart = labels, label_path is not None
@@ -71,10 +54,8 @@ class _Job:
                 self.notes.append(f"y is {first.title(label)}, the only one that holds text.")
         self.y: list[Columns] = []
         if label is not None or self.apart:
-            chosen = [_label_columns(table, label) for table in self.label_tables]
-            for table, at in zip(self.label_tables, chosen, strict=True):
-                if label is None:
-                    at = targets.aligned(table, at, self.label_tables[0], chosen[0])
+            for table in self.label_tables:
+                at = _label_columns(table, label, self.label_tables[0])
                 self.y.append(targets.request(table, at, labels, dtype))
         elif labels is not None:
             raise ValueError(f"labels={labels!r} needs label= or label_path= to say where they are")
@@ -116,6 +97,7 @@ class _Job:
         return targets.gather(self.label_tables, parts, self.labels) if parts else (None, None)
 
 
+@passes_on(_Job, TextOptions)
 def read(paths: list[Path], **options: Any) -> Source:
     job = _Job(paths, **options)
     beside = bool(job.y) and not job.apart
@@ -147,29 +129,21 @@ def stream(paths: list[Path], **options: Any) -> Iterator[Source]:
     job.check_counts(parts, rows)
 
 
-def _names(chosen: Chosen) -> list[str]:
-    listed = chosen if isinstance(chosen, list | tuple) else [chosen]
-    return [name for name in listed if isinstance(name, str)]
-
-
-def _paired(paths: list[Path], tables: list[Table]) -> Iterator[tuple[Path, Table]]:
-    if len(paths) != len(tables):
-        raise ValueError(f"label_path= needs one file for each of the {len(tables)} data files")
-    return zip(paths, tables, strict=True)
-
-
-def _label_table(path: Path, data: Table, shared: dict[str, Any]) -> Table:
-    table = Table(path, **shared)
+def _label_table(path: Path, data: Table) -> Table:
+    table = data.beside(path, names=data.dialect.names)
     # Nothing in a file of text alone tells a header from a label, so it follows the data file.
     if data.names and not table.names and not any(table.layout.numeric):
-        return Table(path, header=True, **shared)
+        return data.beside(path, header=True)
     return table
 
 
-def _label_columns(table: Table, label: Chosen) -> list[int]:
+def _label_columns(table: Table, label: Chosen, first: Table) -> list[int]:
     if label is None:
-        return list(range(int(targets.is_row_number(table)), table.width))
-    return targets.positions(table, label, "label")
+        at, first_at = (
+            list(range(int(targets.is_row_number(own)), own.width)) for own in (table, first)
+        )
+        return targets.aligned(table, at, first, first_at)
+    return targets.label_columns(table, label, first)
 
 
 def _shape(shape: Any, width: int, table: Table) -> tuple[int, ...]:
@@ -200,6 +174,4 @@ def _match(path: Path) -> Match:
     return Match.POSSIBLE if seen and 2 * numbers >= len(seen) else Match.NO
 
 
-# `ladle.read` checks options against this signature.
-read.__signature__ = inspect.signature(_Job)  # type: ignore[attr-defined]
 FORMAT = Format("csv", _match, read, together=True, stream=stream)

@@ -39,6 +39,14 @@ def existing(paths: Any) -> list[Path]:
     return found
 
 
+def one_for_each(label_path: Any, paths: list[Path]) -> list[Path]:
+    """The files of the option `label_path=`."""
+    found = existing(label_path)
+    if len(found) != len(paths):
+        raise ValueError(f"label_path= needs one file for each of the {len(paths)} data files")
+    return found
+
+
 def data_in(folder: Path, most: int) -> list[Path]:
     """Up to `most` of a folder's entries, without hidden ones, a README or a licence."""
     entries = folder.iterdir() if folder.is_dir() else ()

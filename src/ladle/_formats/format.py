@@ -1,12 +1,15 @@
 """What a module of this package declares, as `FORMAT`, to be found by `read`."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ladle._data.source import Source
+
+Reader = TypeVar("Reader", bound=Callable[..., Source])
 
 
 class Match(IntEnum):
@@ -32,3 +35,19 @@ class Format:
 
     A piece is a batch, or a dataset where there are `classes` or `notes` to pass on.
     """
+
+
+def passes_on(*takers: Callable[..., Any]) -> Callable[[Reader], Reader]:
+    """Declares that a reader's `**options` are the keywords of `takers`, for `read` to check."""
+
+    def declare(reader: Any) -> Any:
+        first, *rest = (
+            parameter
+            for own in (reader, *takers)
+            for parameter in inspect.signature(own).parameters.values()
+        )
+        keywords = [parameter for parameter in rest if parameter.kind is parameter.KEYWORD_ONLY]
+        reader.__signature__ = inspect.Signature([first, *keywords])
+        return reader
+
+    return declare

@@ -64,7 +64,7 @@ def read(
     *,
     simplify: bool = True,
     one_hot: bool = True,
-    dtype: DTypeLike = np.float32,
+    dtype: DTypeLike = "float32",
 ) -> Source:
     kind = casting.number_type(dtype)
     graphs = [_graphs(_Lines(_file(path)), kind) for path in paths]

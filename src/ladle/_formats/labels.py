@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
+
+from ladle._formats import casting
 
 
 def number(labels: ArrayLike) -> tuple[np.ndarray, list[Any]]:
@@ -28,6 +30,13 @@ def wants_index(labels: str | None) -> bool:
             "or leave it out to keep the labels as written"
         )
     return labels == "index"
+
+
+def real_type(labels: str | None, dtype: DTypeLike) -> np.dtype:
+    """The type for labels that are no integers, under the options `labels=` and `dtype=`."""
+    # Rounding could merge two classes.
+    exact = labels == "index" or casting.number_type(dtype) == np.float64
+    return np.dtype(np.float64 if exact else np.float32)
 
 
 def apply(y: np.ndarray, labels: str | None) -> tuple[np.ndarray, list[Any] | None]:

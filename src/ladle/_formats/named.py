@@ -55,13 +55,11 @@ def choose(found: list[tuple[Path, dict[str, Any]]], fields: Any) -> tuple[list[
                     f"{path} holds {_listing({name: shapes[name] for name in part.values()})}; a "
                     "dataset needs arrays with one row for each sample, which fields=[...] picks"
                 )
-            pieces.append(
-                Piece(path, split, {new: _load(stored[old]) for new, old in part.items()})
-            )
+            pieces.append(Piece(path, split, {new: load(stored[old]) for new, old in part.items()}))
     return pieces, notes
 
 
-def _load(array: Any) -> Any:
+def load(array: Any) -> Any:
     return array.load() if hasattr(array, "load") else array
 
 

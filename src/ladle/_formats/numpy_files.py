@@ -21,7 +21,7 @@ _SPARSE_KEYS = {"format", "shape", "data"}
 _MOST_EMPTY_ROWS = 1 << 26
 
 
-def _match(path: Path) -> Match:
+def match(path: Path) -> Match:
     if not path.is_file():
         return Match.NO
     is_numpy = path.suffix.lower() in (".npy", ".npz") or _is_npy(path)
@@ -36,20 +36,23 @@ def read(
     dtype: DTypeLike | None = None,
     labels: str | None = None,
 ) -> Source:
-    label_paths = [] if label_path is None else files.existing(label_path)
-    if label_paths and len(label_paths) != len(paths):
-        raise ValueError(f"label_path needs as many files as there are data files: {len(paths)}")
-    parts = []
-    for number, path in enumerate(paths):
-        found = _open(path)
-        if label_paths:
-            found["y"] = _labels(path, found, label_paths[number])
-        parts.append((path, found))
+    parts = [(path, _open(path)) for path in paths]
+    if label_path is not None:
+        for (path, found), own in zip(parts, files.one_for_each(label_path, paths), strict=True):
+            found["y"] = _labels(path, found, own)
     pieces, notes = named.choose(parts, fields)
     if dtype is not None:
         for piece in pieces:
-            piece.columns["x"] = _cast(piece, casting.number_type(dtype))
+            piece.columns["x"] = cast(piece.path, named.numbers_to_cast(piece), dtype)
     return named.assemble(pieces, labels, notes)
+
+
+def only_array(path: Path) -> Any:
+    """The array of a file that must hold just one."""
+    found = list(_open(path).values())
+    if len(found) != 1 or not found[0].shape:
+        raise ValueError(f"{path} must hold a single array, which has rows")
+    return named.load(found[0])
 
 
 class _Member:
@@ -154,27 +157,26 @@ def _sparse(path: Path) -> Any:
     return sparse.csr_array(matrix)
 
 
-def _cast(piece: named.Piece, dtype: np.dtype) -> Any:
-    x = named.numbers_to_cast(piece)
-    if x.dtype == dtype:
+def cast(path: Path, x: Any, dtype: DTypeLike) -> Any:
+    """A dense or CSR array as `dtype`."""
+    kind = casting.number_type(dtype)
+    if x.dtype == kind:
         return x
     if isinstance(x, np.ndarray):
-        return named.cast(piece.path, np.asarray(x), dtype)
-    return type(x)((named.cast(piece.path, x.data, dtype), x.indices, x.indptr), x.shape)
+        return named.cast(path, np.asarray(x), kind)
+    return type(x)((named.cast(path, x.data, kind), x.indices, x.indptr), x.shape)
 
 
 def _labels(path: Path, found: dict[str, Any], label_path: Path) -> Any:
-    targets = list(_open(label_path).values())
+    y = only_array(label_path)
     if "y" in found:
         raise ValueError(f"{path} has an array y already; leave out label_path")
-    if len(targets) != 1 or not targets[0].shape:
-        raise ValueError(f"{label_path} must hold a single array, with a row for each sample")
-    if "x" in found and found["x"].shape[:1] != targets[0].shape[:1]:
+    if "x" in found and found["x"].shape[:1] != y.shape[:1]:
         raise ValueError(
             f"{path} has the shape {found['x'].shape}, but {label_path} holds "
-            f"{targets[0].shape[0]:,} labels; pass the matching label_path"
+            f"{y.shape[0]:,} labels; pass the matching label_path"
         )
-    return targets[0]
+    return y
 
 
-FORMAT = Format("numpy", _match, read, together=True)
+FORMAT = Format("numpy", match, read, together=True)

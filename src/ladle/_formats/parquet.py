@@ -1,29 +1,16 @@
 """Parquet: Ladle's own files, plain tables, and graph tables with one row a graph."""
 
-import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
-from ladle._data import foreign
-from ladle._data.dataset import arrays, concatenate
-from ladle._data.graph import Graph
-from ladle._data.ragged import Ragged, ptr_from
+from ladle._data.dataset import concatenate
 from ladle._data.source import Source
-from ladle._formats import casting
-from ladle._formats import labels as numbering
+from ladle._formats.arrow_table import ArrowTable, Names, naming
 from ladle._formats.format import Format, Match
-from ladle._store.codec import MALFORMED
 from ladle._store.writer import PARQUET_SUFFIXES
-
-_NODE_COLUMNS = ("x", "node_feat", "node_attr", "node_labels", "pos", "z")
-_EDGE_COLUMNS = ("edge_attr", "edge_feat", "edge_weight", "edge_type", "edge_labels")
-# A pandas index and the masks of Ladle's splits, which must not pass for features.
-_BOOKKEEPING = ("__index_level_", "split.")
-Names = str | list[str] | None
 
 
 def match(path: Path) -> Match:
@@ -34,25 +21,14 @@ def match(path: Path) -> Match:
     return Match.CERTAIN if marked or path.suffix.lower() in PARQUET_SUFFIXES else Match.NO
 
 
-@contextlib.contextmanager
-def _naming(what: object) -> Iterator[None]:
-    import pyarrow as pa
-
-    try:
-        yield
-    except (*MALFORMED, pa.ArrowException, OSError) as error:
-        if isinstance(error, MemoryError) or getattr(error, "errno", None):
-            raise
-        raise ValueError(f"{what}: {error}") from error
-
-
 def read(
     paths: list[Path],
     *,
     columns: Names = None,
-    label: str | None = None,
+    ignore: Names = None,
+    label: Names = None,
     labels: str | None = None,
-    dtype: DTypeLike = "float32",
+    dtype: DTypeLike | None = None,
     nodes: Names = None,
     edges: Names = None,
     ragged: Names = None,
@@ -63,21 +39,21 @@ def read(
     from ladle._store.parquet import described
 
     tables, own = [], []
-    plain = any(option is not None for option in (columns, label, labels, nodes, edges, ragged))
+    options = columns, ignore, label, labels, dtype, nodes, edges, ragged
     for path in paths:
-        with _naming(f"{path} cannot be read as Parquet"), pq.ParquetFile(path) as file:
+        with naming(f"{path} cannot be read as Parquet"), pq.ParquetFile(path) as file:
             tables.append(file.read())
-            if not plain and np.dtype(dtype) == np.float32:
+            if all(option is None for option in options):
                 found = described(file.schema_arrow)
                 own += [found.dataset(tables[-1])] if found else []
-    with _naming(", ".join(map(str, paths))):
+    with naming(", ".join(map(str, paths))):
         if len(own) == len(paths):
             return concatenate(own)
         for path, table in zip(paths, tables, strict=True):
             if odd := set(table.column_names) ^ set(tables[0].column_names):
                 raise ValueError(f"only one of {paths[0]} and {path} has the columns {sorted(odd)}")
-        whole = _Table(pa.concat_tables(tables, promote_options="permissive"), dtype, ragged)
-        return whole.dataset(columns, label, labels, nodes, edges)
+        whole = ArrowTable(pa.concat_tables(tables, promote_options="permissive"), dtype, ragged)
+        return whole.dataset(columns, ignore, label, labels, nodes, edges)
 
 
 def stream(paths: list[Path], **options: Any) -> Iterator[Source]:
@@ -86,168 +62,15 @@ def stream(paths: list[Path], **options: Any) -> Iterator[Source]:
 
     from ladle._store.parquet import described
 
-    with _naming(", ".join(map(str, paths))):
+    with naming(", ".join(map(str, paths))):
         found = [described(pq.read_schema(path)) for path in paths]
     if options or not all(found):
         yield read(paths, **options)
         return
     for path, about in zip(paths, filter(None, found), strict=True):
-        with _naming(path), pq.ParquetFile(path) as file:
+        with naming(path), pq.ParquetFile(path) as file:
             for group in range(file.num_row_groups):
                 yield about.dataset(file.read_row_group(group))
-
-
-class _Table:
-    """A table from another program."""
-
-    def __init__(self, table: Any, dtype: DTypeLike, ragged: Names) -> None:
-        while (flat := table.flatten()).column_names != table.column_names:
-            table = flat
-        self._table, self._dtype = table, casting.number_type(dtype)
-        self._ragged, self._notes = self._listed(ragged), list[str]()
-
-    def _listed(self, names: Names) -> list[str]:
-        names = [names] if isinstance(names, str) else list(names or [])
-        for name in names:
-            if name not in self._table.column_names:
-                raise ValueError(f"there is no column {name!r}, only {self._table.column_names}")
-        return names
-
-    def dataset(
-        self, columns: Names, label: str | None, labels: str | None, nodes: Names, edges: Names
-    ) -> Source:
-        names = self._listed(columns)
-        names = names or [n for n in self._table.column_names if not n.startswith(_BOOKKEEPING)]
-        graphs = "edge_index" in names
-        if (nodes or edges) and not graphs:
-            raise ValueError("nodes= and edges= need a column 'edge_index'")
-        y = classes = None
-        if label is not None or numbering.wants_index(labels):
-            (label,) = self._listed(label or "y")
-            names = [name for name in names if name != label]
-            y = self._value(label)
-            if numbering.wants_index(labels):
-                y, classes = self._numbered(label, y)
-        extra = {} if y is None else {"y": y}
-        if graphs:
-            data = arrays(self._graphs(names, nodes, edges, extra))
-        elif y is None:
-            data = arrays({name: self._value(name) for name in names})
-        else:
-            data = arrays({"x": self._features(names), **extra})
-        data.classes, data.notes = classes, self._notes
-        return data
-
-    def _numbered(self, name: str, y: Any) -> tuple[Any, list[Any]]:
-        if missing := self._table[name].null_count:
-            raise ValueError(f"{missing:,} labels in {name!r} are missing, so they have no class")
-        if not isinstance(y, Ragged):
-            return numbering.number(y)
-        values, classes = numbering.number(y.values)
-        return Ragged(values, y.ptr), classes
-
-    def _features(self, names: list[str]) -> np.ndarray:
-        if not names:
-            raise ValueError("there is no column beside the label to make x of; leave label= out")
-        parts = []
-        for name in names:
-            value = self._value(name)
-            if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
-                raise ValueError(f"{name!r} is no feature of fixed size; choose with columns=")
-            parts.append(self._cast(value, name))
-        return parts[0] if len(parts) == 1 and parts[0].ndim > 1 else np.column_stack(parts)
-
-    def _cast(self, values: np.ndarray, name: str) -> np.ndarray:
-        cast, bad = casting.narrow(values, self._dtype)
-        if bad is not None:
-            raise ValueError(
-                f"{self._dtype} cannot hold {values.flat[bad]} in {name!r}; pass dtype="
-            )
-        return cast
-
-    def _flat(self, name: str) -> tuple[list[np.ndarray], Any]:
-        import pyarrow as pa
-
-        from ladle._store.parquet import unnest
-
-        with _naming(f"in the column {name!r}, which columns= can leave out"):
-            lengths, leaves = unnest(self._table[name].combine_chunks())
-            if pa.types.is_dictionary(leaves.type):
-                leaves = leaves.dictionary_decode()
-            kind = str(leaves.type)
-            if leaves.type.num_fields or isinstance(leaves.type, pa.BaseExtensionType):
-                raise ValueError(f"the type {kind} cannot be batched")
-            if leaves.null_count:
-                self._notes.append(f"{leaves.null_count:,} values of {name!r} are missing.")
-            if "string" in kind or "binary" in kind:
-                empty = "" if "string" in kind else b""
-                values = [empty if value is None else value for value in leaves.to_pylist()]
-                return lengths, np.array(values, type(empty)) if lengths else values
-            gaps = leaves.null_count and kind.startswith(("bool", "int", "uint"))
-            if gaps or kind.startswith(("decimal", "null")):
-                leaves = leaves.cast(pa.float64())
-            flat = leaves.to_numpy(zero_copy_only=False)
-            if flat.dtype.hasobject:
-                raise ValueError(f"the type {kind} cannot be batched")
-        # Integers with gaps stay float64: the cast above refuses those that it would round.
-        narrow = flat.dtype.kind == "f" and "int" not in kind
-        return lengths, self._cast(flat, name) if narrow else flat
-
-    def _rows(self, name: str) -> tuple[Any, np.ndarray | None]:
-        """The items of all the outermost lists, and the lengths of those lists."""
-        lengths, flat = self._flat(name)
-        if not lengths:
-            return flat, None
-        if any(len(own) and np.ptp(own) for own in lengths[1:]):
-            raise ValueError(f"the inner lists of {name!r} differ in length; choose with columns=")
-        shape = [own.max(initial=0) for own in lengths[1:]]
-        return flat.reshape(lengths[0].sum(), *shape), lengths[0]
-
-    def _value(self, name: str) -> Any:
-        rows, sizes = self._rows(name)
-        if sizes is None:
-            return rows
-        if name in self._ragged or not len(sizes) or np.ptp(sizes):
-            return Ragged(rows, ptr_from(sizes))
-        return rows.reshape(len(sizes), sizes[0], *rows.shape[1:])
-
-    def _graphs(self, names: list[str], nodes: Names, edges: Names, extra: dict[str, Any]) -> Graph:
-        lengths, ends = self._flat("edge_index")
-        if (
-            len(lengths) != 2
-            or (lengths[0] != 2).any()
-            or (lengths[1][::2] != lengths[1][1::2]).any()
-        ):
-            raise ValueError(
-                "each 'edge_index' must be two equally long lists: sources and targets"
-            )
-        ends, sizes = foreign.to_integers(ends, "'edge_index'"), {"edges": lengths[1][::2]}
-        if "num_nodes" in self._table.column_names:
-            counts = np.asarray(self._value("num_nodes")).reshape(len(self._table))
-            for row in np.flatnonzero(~((counts >= 0) & (counts == np.floor(counts)))):
-                raise ValueError(f"the 'num_nodes' of sample {row} is {counts[row]}, no count")
-            sizes["nodes"] = counts.astype(np.int64)
-        rest = [name for name in names if name not in ("edge_index", "num_nodes", "num_edges")]
-        found: dict[str, dict[str, Any]] = {"nodes": {}, "edges": {}}
-        for role, given, usual in [
-            ("nodes", nodes, _NODE_COLUMNS),
-            ("edges", edges, _EDGE_COLUMNS),
-        ]:
-            for name in [n for n in rest if n in usual] if given is None else self._listed(given):
-                found[role][name], own = self._rows(name)
-                if own is None or not np.array_equal(sizes.setdefault(role, own), own):
-                    raise ValueError(
-                        f"{name!r} does not have a row for each of the {role}; "
-                        f"list the columns that do in {role}="
-                    )
-                rest = [other for other in rest if other != name]
-        if "nodes" not in sizes:
-            raise ValueError("there is no column 'num_nodes'; name a column of nodes with nodes=")
-        node_ptr, is_target = ptr_from(sizes["nodes"]), np.arange(len(lengths[1])) % 2 == 1
-        is_target = is_target.repeat(lengths[1])
-        index = np.stack([ends[~is_target], ends[is_target]]) + node_ptr[:-1].repeat(sizes["edges"])
-        fields = {name: self._value(name) for name in rest} | extra
-        return Graph.from_columns(index, node_ptr, ptr_from(sizes["edges"]), fields=fields, **found)
 
 
 FORMAT = Format("parquet", match, read, together=True, stream=stream)

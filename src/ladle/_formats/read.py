@@ -133,8 +133,6 @@ def _detect(path: Path) -> Format:
 
 def _check_options(format: Format, options: dict[str, Any], path: Path) -> None:
     _, *parameters = inspect.signature(format.read).parameters.values()
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-        return
     valid = [parameter.name for parameter in parameters]
     switches = [p.name for p in parameters if p.annotation in (bool, bool | None)]
     for name, value in options.items():

@@ -12,9 +12,9 @@ from ladle._data.dataset import arrays
 from ladle._data.graph import Graph
 from ladle._data.source import Source
 from ladle._formats import casting, files, molecules
-from ladle._formats.delimited import Columns, Table, cells, glance, targets, text
+from ladle._formats.delimited import Columns, Table, TextOptions, cells, glance, targets, text
 from ladle._formats.delimited.targets import Chosen, Column
-from ladle._formats.format import Format, Match
+from ladle._formats.format import Format, Match, passes_on
 from ladle._formats.warning import warn
 
 _SUFFIXES = (".smi", ".smiles", ".ism")
@@ -35,6 +35,7 @@ class _Rows(NamedTuple):
     notes: Sequence[str] = ()
 
 
+@passes_on(TextOptions)
 def read(
     paths: list[Path],
     *,
@@ -43,28 +44,18 @@ def read(
     labels: str | None = None,
     hydrogens: bool = False,
     kekulize: bool = False,
-    dtype: DTypeLike = np.int64,
-    delimiter: str | None = None,
-    header: bool | None = None,
-    skip_rows: int = 0,
-    decimal: str | None = None,
-    encoding: str = text.ENCODING,
+    dtype: DTypeLike = "int64",
+    **dialect: Any,
 ) -> Source:
-    kind = casting.number_type(dtype)
-    named = [*_SMILES, smiles] if isinstance(smiles, str) else _SMILES
-    dialect = {"delimiter": delimiter, "header": header, "decimal": decimal, "names": named}
-    plain = all(option is None for option in (smiles, label, delimiter, header))
+    kind, given = casting.number_type(dtype), TextOptions(**dialect)
+    plain = all(option is None for option in (smiles, label, given.delimiter, given.header))
     found: list[_Rows] = []
     for path in paths:
-        if (
-            plain
-            and files.suffix(path) in _SUFFIXES
-            and (rows := _from_lines(path, encoding, skip_rows))
-        ):
-            found.append(rows)
-        else:
-            table = Table(path, **dialect, skip_rows=skip_rows, encoding=encoding)
-            found.append(_from_table(table, smiles, label, labels, found[0] if found else None))
+        rows = _from_lines(path, given) if plain and files.suffix(path) in _SUFFIXES else None
+        if rows is None:
+            table = Table(path, names=[*_SMILES, *targets.names_in(smiles)], **dialect)
+            rows = _from_table(table, smiles, label, labels, kind, found[0] if found else None)
+        found.append(rows)
 
     strings = [string for rows in found for string in rows.smiles]
     fields, classes = _fields(paths, found, labels)
@@ -91,10 +82,10 @@ def read(
     return data
 
 
-def _from_lines(path: Path, encoding: str, skip_rows: int) -> _Rows | None:
+def _from_lines(path: Path, given: TextOptions) -> _Rows | None:
     """Lines of a SMILES string and, after white space, a name. None if a header tells of more."""
     found: list[Any] = []
-    for block in text.blocks(path, encoding, skip_rows):
+    for block in text.blocks(path, given.encoding, given.skip_rows):
         for number, line in text.lines(block):
             string, name = (*line.split(None, 1), "")[:2]
             if len(found) < _TITLE_LINES and not _LOOKS_LIKE.fullmatch(string):
@@ -112,7 +103,12 @@ def _from_lines(path: Path, encoding: str, skip_rows: int) -> _Rows | None:
 
 
 def _from_table(
-    table: Table, smiles: Column | None, label: Any, labels: str | None, first: _Rows | None
+    table: Table,
+    smiles: Column | None,
+    label: Chosen,
+    labels: str | None,
+    dtype: np.dtype,
+    first: _Rows | None,
 ) -> _Rows:
     table.need_rows()
     at = _smiles_column(table) if smiles is None else table.position(smiles, "smiles")
@@ -122,7 +118,7 @@ def _from_table(
         raise ValueError(f"no column of {table.path} is named smiles; pass smiles=its name")
     wanted, notes = {"smiles": Columns([at], str)}, list(table.layout.notes)
     if label is not None:
-        chosen = targets.positions(table, label, "label")
+        chosen = targets.label_columns(table, label, (first and first.table) or table)
     else:
         others = {at, *table.named(_NOT_TARGETS), *[0] * targets.is_row_number(table)}
         chosen = [i for i in range(table.width) if table.layout.numeric[i] and i not in others]
@@ -133,7 +129,7 @@ def _from_table(
         if words := [i for i in range(table.width) if i not in (*others, *chosen)]:
             notes.append(f"The text in {_listed(table, words)} was left out; label= takes one.")
     if chosen or label is not None:
-        wanted["y"] = targets.request(table, chosen, labels)
+        wanted["y"] = targets.request(table, chosen, labels, dtype)
     if names := [i for i in table.named(_NAMES) if i != at and i not in chosen]:
         wanted["name"] = Columns(names[:1], str)
     found = table.read(wanted)

@@ -25,7 +25,7 @@ def read(
     simplify: bool = True,
     one_hot: bool = True,
     attributes: bool = True,
-    dtype: DTypeLike = np.float32,
+    dtype: DTypeLike = "float32",
 ) -> Source:
     kind = casting.number_type(dtype)
     graphs = [_graphs(_files(path), attributes, kind) for path in paths]

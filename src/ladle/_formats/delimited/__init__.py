@@ -4,6 +4,7 @@
 turns text into numbers, and `table` reads columns through `quick` and `joining`.
 """
 
+from ladle._formats.delimited.layout import TextOptions
 from ladle._formats.delimited.table import AUTO, Columns, Table, glance
 
-__all__ = ["AUTO", "Columns", "Table", "glance"]
+__all__ = ["AUTO", "Columns", "Table", "TextOptions", "glance"]

@@ -28,23 +28,15 @@ _MOST_SAMPLES = 64
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """What the caller knows about a file. Whatever is None is found from the file."""
+@dataclass(frozen=True, kw_only=True)
+class TextOptions:
+    """What a user may say of any delimited file. Whatever is None is found from the file."""
 
     delimiter: str | None = None
     header: bool | None = None
     skip_rows: int = 0
     decimal: str | None = None
     encoding: str = text.ENCODING
-    comments: bool = False
-    """Whether a line that starts with # or % is a comment even below the first row."""
-    keep_empty: bool = False
-    """Whether rows and last columns of empty cells are data."""
-    names: Collection[str] = ()
-    """Column names that mark their row as the header."""
-    sample: int = 1 << 15
-    """How many characters the layout is judged from."""
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and not re.fullmatch(r"[\t -!#-~]", self.delimiter):
@@ -58,6 +50,20 @@ class Dialect:
             raise ValueError(f"skip_rows= must be a count of lines, not {self.skip_rows!r}")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal= must be '.' or ',', not {self.decimal!r}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dialect(TextOptions):
+    """With what a reader knows of its own format."""
+
+    comments: bool = False
+    """Whether a line that starts with # or % is a comment even below the first row."""
+    keep_empty: bool = False
+    """Whether rows and last columns of empty cells are data."""
+    names: Collection[str] = ()
+    """Column names that mark their row as the header."""
+    sample: int = 1 << 15
+    """How many characters the layout is judged from."""
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,10 @@ class Table:
         self.layout = layout.find(path, self.dialect)
         self.width, self.names = self.layout.width, self.layout.names
 
+    def beside(self, path: Path, **dialect: Any) -> "Table":
+        """A table that goes with this one: saved by the same program, but laid out its own way."""
+        return Table(path, decimal=self.dialect.decimal, encoding=self.dialect.encoding, **dialect)
+
     def position(self, column: int | str, option: str) -> int:
         """Where the column given as `option` stands; it is a name or a position."""
         if isinstance(column, int | np.integer) and not isinstance(column, bool):

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ladle._formats import casting
 from ladle._formats import labels as numbering
 from ladle._formats.delimited import cells, layout, text
 from ladle._formats.delimited.joining import joined
@@ -22,6 +21,12 @@ def positions(table: Table, chosen: Chosen, option: str) -> list[int]:
     several = isinstance(chosen, Sequence | np.ndarray) and not isinstance(chosen, str)
     listed: Any = chosen if several else [chosen]
     return [table.position(column, option) for column in listed]
+
+
+def names_in(*options: Chosen) -> list[str]:
+    """The columns that these options give by name."""
+    listed = (own if isinstance(own, list | tuple) else [own] for own in options)
+    return [name for own in listed for name in own if isinstance(name, str)]
 
 
 def evident_label(table: Table, left_out: Sequence[int]) -> int | None:
@@ -69,7 +74,21 @@ def aligned(table: Table, at: list[int], first: Table, first_at: list[int]) -> l
     return [where[name] for name in wanted]
 
 
-def request(table: Table, at: list[int], labels: str | None, dtype: Any = np.float32) -> Columns:
+def namesakes(table: Table, first: Table, first_at: list[int]) -> list[int] | None:
+    """Where `table` has these columns of the first file, if both have headers that tell."""
+    if not first.names:
+        return None
+    found = [table.named([first.names[i]]) for i in first_at]
+    return [own[0] for own in found] if all(len(own) == 1 for own in found) else None
+
+
+def label_columns(table: Table, label: Chosen, first: Table) -> list[int]:
+    """A position is one in the first file. Others may have that column elsewhere."""
+    found = namesakes(table, first, positions(first, label, "label"))
+    return found or positions(table, label, "label")
+
+
+def request(table: Table, at: list[int], labels: str | None, dtype: Any) -> Columns:
     """How to read label columns: as text if they hold text, else as they are written."""
     if labels not in (None, "index", "text"):
         raise ValueError(
@@ -84,10 +103,8 @@ def request(table: Table, at: list[int], labels: str | None, dtype: Any = np.flo
             f"{table.title(words[0])} of {table.path} holds text, and of several label "
             "columns each must hold numbers; pass that column alone as label="
         )
-    # Rounding could merge two classes.
-    exact = labels == "index" or casting.number_type(dtype) == np.float64
     remedy = "pass labels='text' if it is a class's name"
-    return Columns(at, str if words else AUTO, remedy, np.dtype("f8" if exact else "f4"))
+    return Columns(at, str if words else AUTO, remedy, numbering.real_type(labels, dtype))
 
 
 def gather(

@@ -1,6 +1,5 @@
 """Edge lists: SNAP's, CSV files, and LINQS pairs such as Cora's. Each reads as one graph."""
 
-import operator
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,26 +12,27 @@ from ladle._data.dataset import Dataset
 from ladle._data.graph import Graph
 from ladle._data.hetero import HeteroGraph
 from ladle._data.source import Source
-from ladle._formats import files
-from ladle._formats.delimited import text
+from ladle._formats.delimited import TextOptions
 from ladle._formats.delimited.targets import Chosen, Column
 from ladle._formats.edges import find, ids, lists
 from ladle._formats.edges import nodes as node_files
 from ladle._formats.edges.nodes import Nodes
-from ladle._formats.format import Format
+from ladle._formats.format import Format, passes_on
 
 Triple = tuple[str, str, str]
 _NODE = "node"
 """The one node type of a homogeneous graph."""
 
 
+@passes_on(TextOptions)
 def read(
     paths: list[Path],
     *,
-    nodes: Any = None,
+    node_path: Any = None,
     label: Chosen = None,
     ignore: Chosen = None,
-    groups: Any = None,
+    label_path: Any = None,
+    group_path: Any = None,
     num_nodes: int | Mapping[str, int] | None = None,
     undirected: bool = False,
     reverse: bool = False,
@@ -41,12 +41,8 @@ def read(
     target: Column | None = None,
     text_ids: bool | None = None,
     unknown_ids: str = "raise",
-    dtype: DTypeLike = np.float32,
-    delimiter: str | None = None,
-    header: bool | None = None,
-    skip_rows: int = 0,
-    decimal: str | None = None,
-    encoding: str = text.ENCODING,
+    dtype: DTypeLike = "float32",
+    **dialect: Any,
 ) -> Source:
     if unknown_ids not in ("raise", "drop"):
         raise ValueError(f"unknown_ids= must be 'raise' or 'drop', not {unknown_ids!r}")
@@ -55,18 +51,22 @@ def read(
     triples = _triples(edge_types, len(found))
     kinds = list(dict.fromkeys(kind for triple in triples for kind in triple[::2]))
     if not typed:
-        nodes = found[0].nodes if nodes is None else nodes
-        groups = found[0].groups if groups is None else groups
-        if nodes is not None and any(own.nodes not in (None, found[0].nodes) for own in found):
+        node_path = found[0].nodes if node_path is None else node_path
+        group_path = found[0].groups if group_path is None else group_path
+        if any(own.nodes not in (None, found[0].nodes) for own in found):
             raise ValueError(f"{paths[0]} and {paths[-1]} have their own nodes; read them apart")
-    options = {"nodes": nodes, "groups": groups, "num_nodes": num_nodes}
-    options |= {"label": label, "ignore": ignore}
-    given = {name: _by_type(value, name, kinds, typed) for name, value in options.items()}
-    dialect = {"delimiter": delimiter, "header": header, "skip_rows": skip_rows}
-    dialect |= {"decimal": decimal, "encoding": encoding}
+    options = {"node_path": node_path, "label": label, "ignore": ignore}
+    options |= {"label_path": label_path, "num_nodes": num_nodes}
+    given: dict[str, dict[str, Any]] = {kind: {} for kind in kinds}
+    for name, value in options.items():
+        for kind, one in _by_type(value, name, kinds, typed).items():
+            given[kind][name] = one
+    groups = _by_type(group_path, "group_path", kinds, typed)
     listed = [lists.EdgeList(own.edges, source, target, **dialect) for own in found]
 
-    for own in listed:
+    firsts: dict[Triple, lists.EdgeList] = {}
+    for own, triple in zip(listed, triples, strict=True):
+        own.follow(firsts.setdefault(triple, own))
         if own.bipartite and not typed:
             raise ValueError(
                 f"{own.table.path} says that it is bipartite, so its two columns number different "
@@ -75,9 +75,9 @@ def read(
 
     # With reverse=, a file's first column holds the targets.
     ends = [triple[::-2] if reverse else triple[::2] for triple in triples]
-    sets = _node_sets(listed, ends, given, text_ids, dtype, encoding)
-    for kind, path in given["groups"].items():
-        node_files.add_groups(sets[kind], _one(path), drop, encoding)
+    sets = _node_sets(listed, ends, given, text_ids, dtype)
+    for kind, path in groups.items():
+        node_files.add_groups(sets[kind], path, drop, listed[0].table)
 
     parts: dict[Triple, list[dict[str, np.ndarray]]] = {}
     for own, pair, triple in zip(listed, ends, triples, strict=True):
@@ -97,28 +97,16 @@ def _node_sets(
     given: dict[str, dict[str, Any]],
     text_ids: bool | None,
     dtype: DTypeLike,
-    encoding: str,
 ) -> dict[str, Nodes]:
-    """Each type's nodes: from a table, from a count, or from the lists, which are loaded here."""
+    """Each type's nodes: from the options, or else from the lists, which are loaded here."""
     places: dict[str, list[tuple[lists.EdgeList, int]]] = {}
     for own, pair in zip(listed, ends, strict=True):
         for end, kind in enumerate(pair):
             places.setdefault(kind, []).append((own, end))
     sets, as_text = {}, {}
     for kind, found in places.items():
-        path, count = given["nodes"].get(kind), given["num_nodes"].get(kind)
-        chosen = given["label"].get(kind), given["ignore"].get(kind)
-        if count is not None and (path is not None or text_ids):
-            raise ValueError("num_nodes= is for ids that are node numbers, without a node table")
-        if path is not None:
-            sets[kind] = node_files.from_table(_one(path), text_ids, *chosen, dtype, encoding)
-        elif chosen != (None, None):
-            raise ValueError(
-                "label= and ignore= name columns of a node table; pass it as nodes=, "
-                "or format='csv' if the file is no edge list"
-            )
-        elif count is not None:
-            sets[kind] = Nodes(operator.index(count), f"the num_nodes={count}, numbered from 0")
+        if given[kind]:
+            sets[kind] = node_files.read(listed[0].table, text_ids, dtype, **given[kind])
         seen = any(own.text[end] for own, end in found) if text_ids is None else text_ids
         as_text[kind] = sets[kind].are_named if kind in sets else seen
     for own, pair in zip(listed, ends, strict=True):
@@ -126,13 +114,6 @@ def _node_sets(
     for kind in places.keys() - sets.keys():
         sets[kind] = Nodes(ids.distinct([own.ends[end] for own, end in places[kind]]), "")
     return {kind: sets[kind] for kind in places}
-
-
-def _one(path: Any) -> Path:
-    first, *rest = files.existing(path)
-    if rest:
-        raise ValueError("nodes= and groups= take one file, or one for each type by name")
-    return first
 
 
 def _triples(edge_types: Sequence[Any] | None, count: int) -> list[Triple]:
@@ -153,7 +134,8 @@ def _by_type(value: Any, option: str, kinds: list[str], typed: bool) -> dict[str
         raise TypeError(f"{option}= is a dict by node type with edge_types=, and only then")
     if typed and not set(value) <= set(kinds):
         raise ValueError(f"{option}= names the types {list(value)}, but there are only {kinds}")
-    return dict(value) if typed else {_NODE: value}
+    found = value if typed else {_NODE: value}
+    return {kind: one for kind, one in found.items() if one is not None}
 
 
 def _graph(

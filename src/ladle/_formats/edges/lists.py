@@ -20,8 +20,7 @@ class EdgeList:
     def __init__(
         self, path: Path, source: Column | None, target: Column | None, **dialect: Any
     ) -> None:
-        named = [name for name in (source, target) if isinstance(name, str)]
-        names = [*find.SOURCES, *find.TARGETS, *named]
+        names = [*find.SOURCES, *find.TARGETS, *targets.names_in(source, target)]
         table = Table(path, comments=True, names=names, **dialect)
         if not table.layout.sample or ids.are_text(table, 0):
             # Names may start with #, so among them only the lines at the top are comments.
@@ -47,6 +46,7 @@ class EdgeList:
         if self.at[0] == self.at[1]:
             both = table.title(self.at[0])
             raise ValueError(f"both ends would be {both} of {path}; pass source= and target=")
+        self.others = [i for i in range(self.first, table.width) if i not in self.at]
         self.text = [ids.are_text(table, at) for at in self.at]
         self.notes = list(table.layout.notes)
         if self.first and 0 not in self.at:
@@ -72,6 +72,13 @@ class EdgeList:
             message = f"{shown} may be column names or an edge; pass header=True or header=False"
             raise table.error(0, message)
 
+    def follow(self, first: "EdgeList") -> None:
+        """Take the columns in the order of another list of the same relation."""
+        if targets.namesakes(self.table, first.table, first.at) == self.at[::-1]:
+            self.at.reverse()
+            self.text.reverse()
+        self.others = targets.aligned(self.table, self.others, first.table, first.others)
+
     def load(self, as_text: list[bool], dtype: Any) -> None:
         """Read the ids into `ends`, and the other columns into `fields`."""
         table = self.table
@@ -93,9 +100,7 @@ class EdgeList:
     def _others(self, dtype: np.dtype) -> dict[str, Columns]:
         table, features = self.table, []
         wanted: dict[str, Columns] = {}
-        for i in range(self.first, table.width):
-            if i in self.at:
-                continue
+        for i in self.others:
             seen = [row[i] for _, row in table.layout.sample if len(row) > i]
             if not table.layout.numeric[i]:
                 self.notes.append(f"The text in {table.title(i)} was left out.")

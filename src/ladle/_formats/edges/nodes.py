@@ -1,12 +1,13 @@
-"""The nodes of an edge list's graph: their ids and, from tables beside it, features and labels."""
+"""The nodes of an edge list's graph: their ids and, from files beside it, features and labels."""
 
 import dataclasses
+import operator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ladle._formats import casting, labels
+from ladle._formats import casting, files, labels, numpy_files
 from ladle._formats.delimited import Columns, Table, targets
 from ladle._formats.delimited.targets import Chosen
 from ladle._formats.edges import ids
@@ -21,7 +22,7 @@ class Nodes:
     """The ids in node order, or a count if the ids are node numbers already."""
     origin: str
     """Where they come from, for messages."""
-    fields: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    fields: dict[str, Any] = dataclasses.field(default_factory=dict)
     classes: list[Any] | None = None
 
     def __len__(self) -> int:
@@ -43,12 +44,83 @@ class Nodes:
         return found
 
 
-def from_table(
-    path: Path, text_ids: bool | None, label: Chosen, ignore: Chosen, dtype: Any, encoding: str
+def read(
+    edges: Table,
+    text_ids: bool | None,
+    dtype: Any,
+    node_path: Any = None,
+    label: Chosen = None,
+    ignore: Chosen = None,
+    label_path: Any = None,
+    num_nodes: int | None = None,
+) -> Nodes:
+    """The nodes that these options describe, of which at least one is given."""
+    path = None if node_path is None else _one(node_path, "node_path")
+    is_table = path is not None and not numpy_files.match(path)
+    if not is_table and (label is not None or ignore is not None):
+        raise ValueError(
+            "label= and ignore= name columns of a node table; pass it as node_path=, "
+            "or format='csv' if the file is no edge list"
+        )
+    if (num_nodes is not None and is_table) or (text_ids and not is_table):
+        raise ValueError(
+            "num_nodes= and NumPy files take the ids as node numbers, so num_nodes= goes with no "
+            "node table, and text_ids=True needs one"
+        )
+    nodes = None
+    if num_nodes is not None:
+        nodes = Nodes(operator.index(num_nodes), f"the num_nodes={num_nodes}, numbered from 0")
+    if path is not None and is_table:
+        table = edges.beside(path, names=[*_IDS, *targets.names_in(label, ignore)])
+        nodes = _from_table(table, text_ids, label, ignore, dtype)
+    elif path is not None:
+        nodes = _with_array(nodes, "x", path)
+        nodes.fields["x"] = numpy_files.cast(path, nodes.fields["x"], dtype)
+    if label_path is not None:
+        nodes = _with_array(nodes, "y", path := _one(label_path, "label_path"))
+        y = nodes.fields["y"]
+        if y.ndim == 1 and (y.dtype.kind != "f" or _are_class_numbers(y)):
+            nodes.fields["y"], nodes.classes = labels.number(y)
+        elif y.dtype.kind == "f":
+            nodes.fields["y"] = numpy_files.cast(path, y, labels.real_type(None, dtype))
+    assert nodes is not None
+    return nodes
+
+
+def _are_class_numbers(y: np.ndarray) -> bool:
+    """Whether floats are 0, 1, 2, ... with none left out, so that numbering changes no value."""
+    return np.array_equal(found := np.unique(y), np.arange(len(found)))
+
+
+def _one(path: Any, option: str) -> Path:
+    first, *rest = files.existing(path)
+    if rest:
+        raise ValueError(f"{option}= takes one file, or one for each type by name")
+    return first
+
+
+def _with_array(nodes: Nodes | None, field: str, path: Path) -> Nodes:
+    """Row i of a NumPy file belongs to node i."""
+    if not numpy_files.match(path):
+        raise ValueError(f"{path} is no NumPy file; pass a table as node_path=, with label=")
+    values = numpy_files.only_array(path)
+    rows = values.shape[0]
+    if field == "x" and values.dtype.kind not in "biuf":
+        raise ValueError(f"{path} holds {values.dtype}, but features are numbers")
+    if nodes is None:
+        nodes = Nodes(rows, f"the {rows:,} rows of {path}, numbered from 0")
+    if rows != len(nodes):
+        raise ValueError(f"{path} has {rows:,} rows for {len(nodes):,} nodes, {nodes.origin}")
+    if field in nodes.fields:
+        raise ValueError(f"both the node table and {path} give y; pass ignore= for the column")
+    nodes.fields[field] = values
+    return nodes
+
+
+def _from_table(
+    table: Table, text_ids: bool | None, label: Chosen, ignore: Chosen, dtype: Any
 ) -> Nodes:
     """A row for each node: its id, its features, and perhaps its label."""
-    named = [label] if isinstance(label, str) else []
-    table = Table(path, names=[*_IDS, *named], encoding=encoding)
     table.need_rows()
     at = next(iter(table.named(_IDS)), 0)
     if label is None:
@@ -58,7 +130,7 @@ def from_table(
     if features := targets.features(table, [at, *label_at], None, ignore):
         wanted["x"] = Columns(features, casting.number_type(dtype))
     if label is not None:
-        wanted["y"] = targets.request(table, label_at, None)
+        wanted["y"] = targets.request(table, label_at, None, dtype)
     found = table.read(wanted)
     column = ids.column(table, found.pop("id"))
     if text_ids is None:
@@ -72,14 +144,15 @@ def from_table(
     return nodes
 
 
-def add_groups(nodes: Nodes, path: Path, drop: bool, encoding: str) -> None:
+def add_groups(nodes: Nodes, group_path: Any, drop: bool, edges: Table) -> None:
     """Lines of `node, group` become a `y` with a 1 for each of a node's groups."""
-    table = Table(path, names=_IDS, encoding=encoding)
+    path = _one(group_path, "group_path")
+    table = edges.beside(path, names=_IDS)
     table.need_rows()
     if table.width != 2:
         raise table.error(0, f"expected a node and a group on a line, found {table.width} values")
     if "y" in nodes.fields:
-        raise ValueError(f"both the node table and {path} give y; pass ignore= for the column")
+        raise ValueError(f"{path} gives y, as the nodes' labels do; leave one of them out")
     wanted = {
         "node": ids.request(0, nodes.are_named),
         "group": ids.request(1, ids.are_text(table, 1)),

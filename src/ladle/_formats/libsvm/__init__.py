@@ -1,18 +1,15 @@
 """LibSVM (SVMlight) text: `label qid:n index:value ... # comment`."""
 
 import codecs
-import inspect
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from numpy.typing import DTypeLike
-
 from ladle._data.dataset import concatenate
 from ladle._data.source import Source
 from ladle._formats import files
-from ladle._formats.format import Format, Match
+from ladle._formats.format import Format, Match, passes_on
 from ladle._formats.libsvm.reader import Reader
 
 _SUFFIXES = {".libsvm", ".svm", ".svmlight"}
@@ -34,30 +31,16 @@ def _match(path: Path) -> Match:
     return Match.POSSIBLE if files.suffix(path) in (".csv", ".tsv") else Match.CERTAIN
 
 
-def read(
-    paths: list[Path],
-    *,
-    num_features: int | None = None,
-    zero_based: bool | str | None = None,
-    dtype: DTypeLike = "float32",
-    labels: str | None = None,
-    multilabel: bool | None = None,
-    weighted: bool | None = None,
-    label_path: Any = None,
-    num_labels: int | None = None,
-    group_by: str | None = None,
-    skip_rows: int = 0,
-) -> Source:
-    parts = Reader(**locals()).read()
+@passes_on(Reader)
+def read(paths: list[Path], **options: Any) -> Source:
+    parts = Reader(paths, **options).read()
     whole = concatenate(parts)
     whole.notes = parts[0].notes
     return whole
 
 
 def stream(paths: list[Path], **options: Any) -> Iterator[Source]:
-    arguments = inspect.signature(read).bind(paths, **options)
-    arguments.apply_defaults()
-    return Reader(**arguments.arguments).stream()
+    return Reader(paths, **options).stream()
 
 
 FORMAT = Format("libsvm", _match, read, together=True, stream=stream)

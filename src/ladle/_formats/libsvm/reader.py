@@ -1,7 +1,7 @@
 """Turns the rows of LibSVM files into datasets, as the options say."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from ladle._data.dataset import arrays
 from ladle._data.ragged import Ragged, ptr_from
 from ladle._data.source import Source
 from ladle._formats import casting, files
-from ladle._formats.labels import number, wants_index
+from ladle._formats.labels import number, real_type, wants_index
 from ladle._formats.libsvm import blocks
 from ladle._formats.libsvm.rows import Feed, Rows, join, whole_queries
 from ladle._formats.libsvm.survey import Survey
@@ -26,23 +26,19 @@ class Reader:
     """Surveys every file before it builds anything, so that all pieces agree."""
 
     paths: list[Path]
-    num_features: int | None
-    zero_based: Any
-    dtype: DTypeLike
-    labels: str | None
-    multilabel: bool | None
-    weighted: bool | None
-    label_path: Any
-    num_labels: int | None
-    group_by: str | None
-    skip_rows: int
+    _: KW_ONLY
+    num_features: int | None = None
+    zero_based: bool | None = None
+    dtype: DTypeLike = "float32"
+    labels: str | None = None
+    multilabel: bool | None = None
+    weighted: bool | None = None
+    label_path: Any = None
+    num_labels: int | None = None
+    group_by: str | None = None
+    skip_rows: int = 0
 
     def __post_init__(self) -> None:
-        self.zero_based = None if self.zero_based == "auto" else self.zero_based
-        for name in ("zero_based", "multilabel", "weighted"):
-            if (value := getattr(self, name)) not in (None, True, False):
-                raise ValueError(f"{name} takes True or False, not {value!r}")
-            setattr(self, name, None if value is None else bool(value))
         for name, least in (("num_features", 1), ("num_labels", 1), ("skip_rows", 0)):
             value = getattr(self, name)
             if value is not None and not (
@@ -56,6 +52,7 @@ class Reader:
         self._dtype = casting.number_type(self.dtype)
         if self._dtype == np.float16:
             raise ValueError("SciPy's sparse arrays cannot hold float16; pass dtype='float32'")
+        self._float = real_type(None, self._dtype)
         self._data_files = _expand(self.paths)
         apart = self.label_path is not None
         self._label_files = _expand(files.existing(self.label_path)) if apart else []
@@ -136,7 +133,7 @@ class Reader:
 
     def _decide_labels(self) -> None:
         targets = self._targets
-        if self.multilabel is False:
+        if self.multilabel is not None and not self.multilabel:
             targets.refuse("several labels", "has several labels; pass multilabel=True")
         if self._ragged and self.group_by:
             raise ValueError("multi-label rows cannot be grouped by qid; leave out group_by=")
@@ -185,10 +182,6 @@ class Reader:
         if self._ragged:
             return Ragged(y, ptr_from(rows.label_counts))
         return y if "label" in self._targets.first else None
-
-    @property
-    def _float(self) -> type:
-        return np.float64 if self._dtype == np.float64 else np.float32
 
 
 def _expand(paths: list[Path]) -> list[Path]:

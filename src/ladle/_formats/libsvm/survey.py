@@ -30,7 +30,7 @@ class Survey:
 
     def base(self, zero_based: bool | None) -> int:
         """The index of the first column: 1 unless some index is 0, as in scikit-learn."""
-        if zero_based is False:
+        if zero_based is not None and not zero_based:
             self.refuse("index 0", "has the index 0, but zero_based=False says they start at 1")
         return int(not zero_based and "index 0" not in self.first and self.largest > 0)
 
