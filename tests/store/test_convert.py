@@ -94,6 +94,19 @@ def test_an_edited_column_is_not_cast_back(tmp_path, name, values):
     assert list(ladle.read(path, columns=name).column(name)) == values
 
 
+@pytest.mark.parametrize(
+    ("name", "values"), [("split.train", [0, 1]), ("num_nodes", [1.5, 2.5])], ids=["mask", "sizes"]
+)
+def test_an_edited_mask_or_size_is_not_taken_for_another(tmp_path, name, values):
+    data = ladle.pack([ladle.Graph(None, 1), ladle.Graph(None, 2)])
+    data.splits = {"train": data.subset([1])}
+    ladle.write(data, path := tmp_path / "t.parquet")
+    old = pq.read_table(path)
+    pq.write_table(old.set_column(old.column_names.index(name), name, [values]), path)
+    with pytest.raises(ValueError, match="does not have the type"):
+        ladle.read(path)
+
+
 @pytest.mark.parametrize("value", ["\ud800", np.array(["\ud800"]), np.longdouble(1)])
 def test_what_parquet_cannot_hold_is_named(tmp_path, value):
     with pytest.raises((ValueError, TypeError), match=r"'odd'.*write a store"):

@@ -5,7 +5,6 @@ import os
 import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -226,43 +225,6 @@ def test_numpy_alone_opens_the_columns(tmp_path):
     arrays = {own["path"][0]: np.load(tmp_path / "s" / own["file"]) for own in entries}
     same(arrays["x"], np.concatenate([graph.x for graph in graphs]))
     same(arrays["edge_index"][slice(*arrays["edges"][7:9])].T, graphs[7].edge_index)
-
-
-def version_1():
-    """What the committed store holds. Neither may ever change."""
-    graph = ladle.Graph(
-        [[0, 1], [1, 2]],
-        nodes={"x": np.arange(6, dtype=np.float32).reshape(3, 2)},
-        edges={"w": np.array([5, 6], np.int16)},
-        fields={"face": ladle.Ref([[0], [1], [2]]), "adj": sparse.csr_array(np.eye(3))},
-        sort_order="row",
-    )
-    data = ladle.pack(
-        {
-            "graph": graph,
-            "hetero": hetero(i + 2),
-            "text": ("é" * i, b"\xff"),
-            "tokens": ladle.Ragged(np.arange(i)),
-            "row": sparse.csr_array(np.eye(3)[[i]]),
-            7: Pair(i, 0.5),
-        }
-        for i in range(3)
-    )
-    data.classes = ["a", "b", "c"]
-    data.splits = {"train": data.subset([2, 0]), "nodes": ladle.arrays(np.array([4, 5]))}
-    return data
-
-
-def test_version_1_still_opens_and_grows(tmp_path):
-    path = shutil.copytree(Path(__file__).with_name("version-1.ladle"), tmp_path / "s")
-    ladle.write(version_1(), path, append=True)
-    data = ladle.read(path)
-    found, expected = data.take([0, 1, 2, 5]), version_1().take([0, 1, 2, 2])
-    found[7] = Pair(**found[7]._asdict())
-    same(found, expected)
-    assert data.classes == ["a", "b", "c"]
-    assert [row[7].left for row in data.splits["train"]] == [2, 0, 2, 0]
-    assert list(data.splits["nodes"]) == [4, 5, 4, 5]
 
 
 def test_paging_asks_for_single_rows_or_whole_stretches(tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ from ladle._data.roles import Path, check_depth, label
 from ladle._data.schema import Schema
 from ladle._data.source import Source
 
-_PIECE_BYTES, _PIECE_SAMPLES = 8 << 20, 1 << 16
+MOST_SAMPLES = 1 << 16  # in one gathered block
 _TORCH_DATA = "torch.utils.data"
 
 
@@ -59,12 +59,6 @@ def _refuse_pyg(value: Any) -> None:
         )
 
 
-def next_count(block: Block) -> int:
-    """How many samples like these make a piece. It grows gently, in case later ones are larger."""
-    fitting = _PIECE_BYTES * block.length // (block.nbytes + 1)
-    return max(1, min(fitting, _PIECE_SAMPLES, 8 * block.length))
-
-
 def pieces(source: Source, first: int = 0) -> Iterator[Block]:
     """At least one block, so that an empty source still shows its schema."""
     if not len(source):
@@ -76,7 +70,7 @@ def pieces(source: Source, first: int = 0) -> Iterator[Block]:
         if block.length != len(ids):
             raise ValueError(f"the source gave {block.length} samples for {len(ids)} ids")
         yield block
-        start, count = start + len(ids), next_count(block)
+        start, count = start + len(ids), block.next_count(MOST_SAMPLES)
 
 
 def _empty(schema: Schema) -> Block:
@@ -85,7 +79,7 @@ def _empty(schema: Schema) -> Block:
     return Block(schema, 0, columns, {table: np.zeros(1, np.int64) for table in schema.tables})
 
 
-def views(data: Dataset, size: int = 4 * _PIECE_BYTES) -> Iterator[Block]:
+def views(data: Dataset, size: int = 32 << 20) -> Iterator[Block]:
     """As `pieces`, without a gather, for columns that were checked when they were packed."""
     columns = data.schema.columns
     for block in data._blocks:

@@ -83,7 +83,7 @@ def _encode_dtype(dtype: np.dtype) -> Any:
     if dtype.names is None:
         return dtype.str
     parts = ((name, dtype[name]) for name in dtype.names)
-    return [[n, _encode_dtype(own.base), *([list(own.shape)] * own.ndim)[:1]] for n, own in parts]
+    return [[n, _encode_dtype(own.base), *([own.shape] if own.shape else [])] for n, own in parts]
 
 
 def _encode_field(path: Path, field: Field) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import errno
 import os
 import weakref
 from pathlib import Path
+from typing import Any
 
 from ladle._store import manifest, npy
 from ladle._store.manifest import DRAFT, FILE_NAME, LOCK, NAME, Manifest
@@ -100,6 +101,15 @@ class Folder:
                         self.path.rmdir()
             # Closing is not enough while a child that was just forked shares the descriptor.
             fcntl.flock(self._lock, fcntl.LOCK_UN)
+
+
+def located(path: Any) -> Path:
+    """A path that a user gave, as an absolute one."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"expected a path, not {type(path).__name__}")
+    if not os.fspath(path):
+        raise ValueError("the path is empty")
+    return Path(path).expanduser().resolve()
 
 
 def _is_ours(path: Path) -> bool:

@@ -16,6 +16,7 @@ from ladle._data.roles import SAMPLES, Path, label
 from ladle._data.schema import Column, Schema
 from ladle._data.source import Source, ids_within
 from ladle._store import blocks, codec, verify
+from ladle._store.manifest import INT64
 
 _KEY, _VERSION = b"ladle", 1
 
@@ -174,8 +175,11 @@ class Described:
 
     def __init__(self, text: bytes) -> None:
         about = json.loads(text)
-        if codec.count(about["version"]) > _VERSION:
-            raise ValueError("it was written by a newer Ladle; upgrade Ladle")
+        if (version := codec.count(about["version"])) > _VERSION:
+            raise ValueError(
+                f"its metadata has version {version}, and this release of Ladle knows only "
+                f"version {_VERSION}; upgrade Ladle"
+            )
         self._schema = codec.decode_schema(about["schema"])
         self._classes = codec.decode_classes(about["classes"])
         self._splits = list(codec.decode_path(about["splits"]))
@@ -197,17 +201,19 @@ class Described:
         for name, column in schema.columns.items():
             columns[name], own = _from_arrow(next(arrays), schema, name, column)
             sizes += [] if own is None else [(column.table, own)]
-        sizes += [(counted, next(arrays).to_numpy()) for counted in _counted(schema)]
+        sizes += [(own, _as_written(next(arrays), INT64, own)) for own in _counted(schema)]
         offsets: dict[Path, np.ndarray] = {}
         for name, own in sizes:
             if not np.array_equal(offsets.setdefault(name, ptr_from(own)), ptr_from(own)):
                 raise ValueError(f"the columns of {label(name)} differ in length")
         block = Block(schema, len(table), columns, offsets)
-        for fault in verify.structure(block, lambda done: None):
+        for fault in verify.structure(block):
             raise ValueError(fault)
         data = Dataset([block])
         data.classes = self._classes
-        data.splits = {n: data.subset(np.asarray(next(arrays))) for n in self._splits}
+        for split in self._splits:
+            mask = _as_written(next(arrays), np.dtype(bool), ("split", split))
+            data.splits[split] = data.subset(mask)
         return data
 
 

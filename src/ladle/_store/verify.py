@@ -55,10 +55,10 @@ def _checksums(
                 yield f"the header of {folder / file.name} has a bad row count"
 
 
-def structure(block: Block, progress: Callable[[int], Any]) -> Iterator[str]:
+def structure(block: Block, progress: Callable[[int], Any] = lambda size: None) -> Iterator[str]:
     """The first sample that cannot be read, if any. The gather checks all that it touches."""
-    data, start, count = Dataset([block]), 0, 1
-    while start < block.length:
+    data, count = Dataset([block]), block.next_count(blocks.MOST_SAMPLES)
+    for start in range(0, block.length, count):
         ids = np.arange(start, min(start + count, block.length))
         try:
             data.take(ids)
@@ -69,4 +69,3 @@ def structure(block: Block, progress: Callable[[int], Any]) -> Iterator[str]:
             yield f"samples {ids[0]} to {ids[-1]} cannot be read: {error}"
             return
         progress(block.nbytes * len(ids) // block.length)
-        start, count = start + count, blocks.next_count(block)

@@ -10,18 +10,16 @@ from typing import Any, Self
 
 from ladle._data.block import Block, block_of
 from ladle._data.collate import collate
-from ladle._data.dataset import Dataset, blocks_of
+from ladle._data.dataset import MOST_OBJECTS, Dataset, blocks_of
 from ladle._data.foreign import is_lazy
 from ladle._data.intake import private_copy
 from ladle._data.source import Source, ids_within
 from ladle._store import blocks, codec
 from ladle._store.appender import Appender
-from ladle._store.folder import Folder
+from ladle._store.folder import Folder, located
 from ladle._store.manifest import Manifest
 from ladle._store.snapshot import latest
 
-# Waiting samples are Python objects, which are far larger than their columns.
-_MOST_WAITING = 2048
 PARQUET_SUFFIXES = (".parquet", ".pq")
 # A folder with such a name would pass for the file that its owner expected.
 _FILE_SUFFIXES = (
@@ -31,13 +29,9 @@ _FILE_SUFFIXES = (
 
 
 def as_target(path: Any, append: bool, overwrite: bool) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"expected the path to write to, not {type(path).__name__}")
-    if not os.fspath(path):
-        raise ValueError("the path to write to is empty")
     if append and overwrite:
         raise ValueError("pass append=True or overwrite=True, not both")
-    return Path(path).expanduser().resolve()
+    return located(path)
 
 
 class Writer:
@@ -148,7 +142,7 @@ class Writer:
             first = len(self._samples)
             block = block_of(collate(self._waiting, range(first, len(self))), first)
             self._samples.add(block)
-            self._waiting, self._piece = [], min(blocks.next_count(block), _MOST_WAITING)
+            self._waiting, self._piece = [], block.next_count(MOST_OBJECTS)
 
     def commit(self) -> None:
         """Make all that was added durable, and visible to those who open the store from now on."""
