@@ -102,7 +102,7 @@ def ladle_rank(rank, method, cache):
     opened, hood = megabytes("RssAnon") - bare, ladle.Neighborhood(graph, FANOUT)
     few = ladle.Loader(inputs(method, rank, 2), 64, shard=(0, 1), transform=hood, workers=2)
     small = max(megabytes("RssAnon") - bare for _ in few)
-    before = graph.stats()
+    before = vars(graph.stats())
     loader = ladle.Loader(
         inputs(method, rank, 8),
         BATCH,
@@ -114,7 +114,8 @@ def ladle_rank(rank, method, cache):
         to="torch",
     )
     nodes, peak = np.transpose([(len(b.x), megabytes("RssAnon") - bare) for b in loader])
-    moved = {name: (value - before[name]) / len(loader) for name, value in graph.stats().items()}
+    after = vars(graph.stats())
+    moved = {name: (after[name] - before[name]) / len(loader) for name in after}
     part = sum(file.stat().st_size for file in (FOLDER / method / f"part{rank}").iterdir())
     if rank == 0:
         print(

@@ -45,7 +45,7 @@ def leave_early():
         pairs = graph.edge_index.T[:50]
         links = ladle.Neighborhood(spread, [4, 3], weight="w").links()
         assert_identical(links.sample(pairs), local.links().sample(pairs))
-        return {"steps": step.index + 1, **spread.stats()}
+        return {"steps": step.index + 1, **vars(spread.stats())}
 
 
 def fail(how):

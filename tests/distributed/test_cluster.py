@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from distributed.nearby import open_rank
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sampling.graphs import WRITES, assert_identical, random_graph, random_hetero
@@ -12,32 +13,8 @@ from sampling.graphs import WRITES, assert_identical, random_graph, random_heter
 import ladle
 from ladle import Neighborhood
 from ladle._cli import main
-from ladle.distributed import DistributedGraph, partition, read
-from ladle.distributed._cluster import Cluster
+from ladle.distributed import partition, read
 from ladle.distributed._files import Manifest
-
-
-class Nearby:
-    """Stands in for the network, and notes the requests."""
-
-    def __init__(self, parts):
-        self.parts, self.calls = parts, []
-
-    def call(self, method, requests):
-        self.calls.append((method, requests))
-        sent = pickle.loads(pickle.dumps(requests))
-        return lambda: {rank: getattr(self.parts[rank], method)(sent[rank]) for rank in sent}
-
-
-def open_rank(path, rank, cache=0):
-    manifest = Manifest.read(path)
-    parts, hot = zip(*(manifest.read_part(path, r) for r in range(manifest.parts)), strict=True)
-    graph = object.__new__(DistributedGraph)
-    graph.rank, graph.world = rank, manifest.parts
-    graph._topology = Cluster(parts[rank], manifest.owners, rank, Nearby(parts))
-    graph._topology.fill_cache({kind: ids[:cache] for kind, ids in hot[rank].items()})
-    graph._topology.peers.calls.clear()
-    return graph
 
 
 @settings(max_examples=30)
@@ -139,7 +116,7 @@ def test_one_part_needs_no_job(tmp_path):
     partition(graph, 1, tmp_path)
     with read(tmp_path) as spread:
         np.testing.assert_array_equal(spread.get("x", [5, 2]), graph.x[[5, 2]])
-        assert (spread.num_nodes, spread.num_edges, spread.stats()["requests"]) == (60, 400, 0)
+        assert (spread.num_nodes, spread.num_edges, spread.stats().requests) == (60, 400, 0)
         with pytest.raises(IndexError, match="one is 60"):
             spread.get("x", [60])
         with pytest.raises(ValueError, match="partition it again with weight='w'"):
@@ -179,6 +156,7 @@ def test_the_command(tmp_path, capsys):
     assert main(command) == 0
     assert "of 400 edges" in capsys.readouterr().out
     assert main(command) == 1
+    assert "pass --overwrite" in capsys.readouterr().err
     assert main([*command, "--overwrite", "--method", "hash"]) == 0
     batch = Neighborhood(open_rank(tmp_path / "p", 0), [2, 2]).sample([0, 1])
     assert_identical(batch, Neighborhood(random_graph(), [2, 2]).sample([0, 1]))

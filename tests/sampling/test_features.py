@@ -1,4 +1,3 @@
-import json
 import pickle
 
 import numpy as np
@@ -174,7 +173,40 @@ def test_a_damaged_table_gives_no_wrong_row(store, tmp_path):
             FeatureStore.load(tmp_path).get("paper", "x", [wanted])
 
 
-def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "features.json").write_text(json.dumps({"version": 2}))
-    with pytest.raises(ValueError, match="upgrade"):
+def test_a_missing_file_is_reported(store, tmp_path):
+    store.save(tmp_path)
+    (tmp_path / "2.npy").unlink()
+    with pytest.raises(ValueError, match=r"is damaged.*2\.npy"):
         FeatureStore.load(tmp_path)
+
+
+def test_a_worker_never_gets_the_rows_of_a_replacement(store, tmp_path):
+    store.save(tmp_path)
+    sent = pickle.dumps(FeatureStore.load(tmp_path))
+    store.put("paper", "x", -TABLE[IDS])
+    store.save(tmp_path, overwrite=True)
+    with pytest.raises(ValueError, match="was replaced"):
+        pickle.loads(sent)
+
+
+def test_loading_during_a_replacement_does_not_mix_the_two(store, tmp_path, monkeypatch):
+    store.save(tmp_path)
+    store.put("paper", "x", TABLE[IDS[::-1]], ids=IDS[::-1])
+    load = np.load
+
+    def interrupted(file, **options):
+        if file.name == "2.npy":  # the rows, which come after the ids
+            monkeypatch.undo()
+            store.save(tmp_path, overwrite=True)
+        return load(file, **options)
+
+    monkeypatch.setattr(np, "load", interrupted)
+    np.testing.assert_array_equal(FeatureStore.load(tmp_path).get("paper", "x", IDS), TABLE[IDS])
+
+
+def test_a_tilde_means_home(store, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    store.save("~/features")
+    assert list(FeatureStore.load("~/features")) == list(store)
+    assert [path.name for path in tmp_path.iterdir()] == ["features"]

@@ -30,6 +30,21 @@ def test_pygs_features_are_neither_copied_nor_changed(typed):
     assert (data[nodes] if typed else data).x is x
 
 
+def test_numpy_arrays_in_pyg_data_are_features_too():
+    torch, pyg = pytest.importorskip("torch"), pytest.importorskip("torch_geometric.data")
+    data = pyg.Data(
+        x=np.arange(6.0).reshape(3, 2),
+        y=np.array([7, 8, 9]),
+        edge_index=torch.tensor([[0, 1], [1, 2]]),
+        edge_attr=np.array([4, 5]),
+        mean=np.zeros(10),
+    )
+    batch = ladle.Neighborhood(data, [1]).sample([2])
+    assert batch.x.tolist() == [[4, 5], [2, 3]]
+    assert (batch.y.tolist(), batch.edge_attr.tolist()) == ([9, 8], [5])
+    assert "mean" not in batch.as_dict()
+
+
 def test_the_labels_of_a_link_split_stay_behind():
     edges = np.array([[0, 1, 2], [1, 2, 3]])
     graph = ladle.Graph(edges, 9, edges={"edge_label": np.full(3, 5.0)})

@@ -2,6 +2,8 @@
 
 A table holds positions, or -1. With `direct`, a key's slot is its distance from `low`. Otherwise
 the table's length is a power of two, and slots are hashed and probed in turn.
+
+Tables and checksums are saved (docs/sampling-format.md), so the hash must never change.
 """
 
 import numpy as np

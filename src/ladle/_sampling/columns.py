@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ladle import _kernels
-from ladle._data import foreign
-from ladle._sampling import memory
+from ladle._data import foreign, memory
 
 _IN_ORDER = np.empty(0, np.int64)
 

@@ -1,6 +1,7 @@
 """Features of nodes and edges, found by global id."""
 
 import os
+import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from ladle._sampling import folder
 from ladle._sampling.columns import Piece, as_column, gather, size_of
 from ladle._sampling.ids import IdMap, below, integers
 from ladle._sampling.layout import Group, Layout, as_group, unpack
+from ladle._store.folder import located
 
 
 class FeatureStore:
@@ -25,7 +27,8 @@ class FeatureStore:
     def __init__(self) -> None:
         self._columns: dict[tuple[Group, str], Any] = {}
         self._maps: dict[Group, IdMap] = {}
-        self._path: Path | None = None  # set while the store equals a saved one
+        # The folder and token of the saved store that this one equals, if any.
+        self._saved: tuple[Path, str | None] | None = None
 
     @classmethod
     def from_graph(cls, graph: Any, ids: Mapping[Group, Any] | None = None) -> "FeatureStore":
@@ -63,7 +66,7 @@ class FeatureStore:
         if known is not None:
             self._maps[group] = known
         self._columns[group, name] = column
-        self._path = None
+        self._saved = None
 
     def set_ids(self, group: Group, ids: Any) -> None:
         """Give a group's rows new global ids, before or after putting them. None removes them."""
@@ -78,7 +81,7 @@ class FeatureStore:
                         f"{name!r} of {group!r} has {count} rows for {len(known.ids)} ids"
                     )
             self._maps[group] = known
-        self._path = None
+        self._saved = None
 
     def ids(self, group: Group) -> np.ndarray | None:
         """The global id of each row, or None if the group has none."""
@@ -118,19 +121,19 @@ class FeatureStore:
             self._columns = {key: rows for key, rows in self._columns.items() if key[0] != group}
         else:
             raise KeyError(f"there is no group {group!r}; the store has {list(self)}")
-        self._path = None
+        self._saved = None
 
-    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the store to a folder."""
         with folder.creating(path, "features", overwrite) as draft:
-            folder.dump(draft, "features", self._tree())
+            folder.dump(draft, "features", {"token": uuid.uuid4().hex, **self._tree()})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "FeatureStore":
         """Map a saved store. Processes that load one folder share its memory."""
         with folder.opening(path, "features") as tree:
             store = cls._from_tree(tree)
-        store._path = Path(path).resolve()
+        store._saved = located(path), tree.get("token")
         return store
 
     def __iter__(self) -> Iterator[tuple[Group, str]]:
@@ -144,7 +147,14 @@ class FeatureStore:
         return f"FeatureStore({', '.join(shapes)})"
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return (self.load, (self._path,)) if self._path else super().__reduce_ex__(protocol)
+        return (self._reload, self._saved) if self._saved else super().__reduce_ex__(protocol)
+
+    @classmethod
+    def _reload(cls, path: Path, token: str | None) -> "FeatureStore":
+        store = cls.load(path)
+        if store._saved != (path, token):
+            raise ValueError(f"{path} was replaced since these features were loaded; load it again")
+        return store
 
     def _names(self, group: Group) -> list[str]:
         return [name for owner, name in self._columns if owner == group]

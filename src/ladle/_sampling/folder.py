@@ -1,4 +1,7 @@
-"""Folders of `.npy` files, named by one JSON file, that appear whole or not at all."""
+"""Folders of `.npy` files, named by one JSON file, that appear whole or not at all.
+
+docs/sampling-format.md specifies them.
+"""
 
 import contextlib
 import json
@@ -12,7 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from ladle._store.folder import sync
+from ladle._store.codec import MALFORMED
+from ladle._store.folder import located, sync
 
 VERSION = 1
 _OURS = re.compile(r"\d+\.npy|part\d+|\.DS_Store")
@@ -21,12 +25,12 @@ _OURS = re.compile(r"\d+\.npy|part\d+|\.DS_Store")
 @contextlib.contextmanager
 def creating(path: str | os.PathLike[str], kind: str, overwrite: bool) -> Iterator[Path]:
     """Give an empty folder to fill, and move it to `path` afterwards."""
-    path = Path(path).resolve()
+    path = located(path)
     taken = path.exists() and (not path.is_dir() or any(path.iterdir()))
     if taken and not (path / f"{kind}.json").exists():
         raise FileExistsError(f"{path} exists and has no {kind}.json; choose another path")
     if taken and not overwrite:
-        raise FileExistsError(f"{path} exists; choose another path, or ask to overwrite it")
+        raise FileExistsError(f"{path} exists; pass overwrite=True to replace it")
     if taken:
         names = (name for name in os.listdir(path) if name != f"{kind}.json")
         if others := sorted(name for name in names if not _OURS.fullmatch(name)):
@@ -71,7 +75,7 @@ def dump(folder: Path, kind: str, tree: dict[str, Any]) -> None:
 @contextlib.contextmanager
 def opening(path: str | os.PathLike[str], kind: str) -> Iterator[dict[str, Any]]:
     """Give what `dump` wrote, with the arrays mapped. An error in the block counts as damage."""
-    folder = Path(path)
+    folder = located(path)
     manifest = folder / f"{kind}.json"
     if not manifest.is_file():
         raise FileNotFoundError(f"{folder} holds no saved {kind}: {manifest.name} is missing")
@@ -87,13 +91,18 @@ def opening(path: str | os.PathLike[str], kind: str) -> Iterator[dict[str, Any]]
 
     try:
         text = manifest.read_bytes()
-        version = json.loads(text)["version"]
-        if version <= VERSION:
-            yield json.loads(text, object_hook=load)
-            return
-    except (ValueError, LookupError, TypeError, AttributeError, EOFError) as error:
+        while (version := json.loads(text)["version"]) <= VERSION:
+            tree = json.loads(text, object_hook=load)
+            # If the folder was replaced meanwhile, the arrays may come from both.
+            if text == (text := manifest.read_bytes()):
+                yield tree
+                return
+    except (*MALFORMED, EOFError, FileNotFoundError) as error:
         raise ValueError(f"{folder} is damaged ({error}); remove it and write it again") from error
-    raise ValueError(f"{folder} has format version {version}; upgrade Ladle to read it")
+    raise ValueError(
+        f"{folder} has format version {version}, and this release of Ladle knows only version "
+        f"{VERSION}; upgrade Ladle"
+    )
 
 
 def expect(array: np.ndarray, dtypes: str, shape: tuple[int, ...] | None = None) -> np.ndarray:

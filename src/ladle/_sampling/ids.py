@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ladle import _kernels
-from ladle._sampling import memory
+from ladle._data import memory
 
 
 def integers(values: Any, what: str) -> np.ndarray:

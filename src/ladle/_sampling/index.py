@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ladle import _kernels
-from ladle._sampling import folder, memory
+from ladle._data import memory
+from ladle._sampling import folder
 from ladle._sampling.ids import frozen
 
 _NO_IDS = np.empty(0, np.int64)

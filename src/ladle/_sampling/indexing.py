@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from ladle._sampling import folder
 from ladle._sampling.features import FeatureStore
 from ladle._sampling.index import Index, as_times, as_weights, digest
 from ladle._sampling.layout import Group, Layout, check_edges
+from ladle._store.folder import located
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Recipe:
                 group: self.build(group, self.edges[group], self.layout.counts[target])
                 for group, (_, target) in self.layout.ends.items()
             }
-        fingerprint, manifest = self._fingerprint(), Path(path) / "index.json"
+        fingerprint, manifest = self._fingerprint(), located(path) / "index.json"
         if not manifest.exists():
             try:
                 with folder.creating(path, "index", overwrite=False) as draft:
@@ -75,6 +75,8 @@ class Recipe:
         return None
 
     def _fingerprint(self) -> str:
+        """Saved indexes hold this text, so it must never change."""
+
         def mark(array: np.ndarray | None) -> Any:
             return None if array is None else (array.dtype.str, digest(array))
 

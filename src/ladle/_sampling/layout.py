@@ -141,15 +141,23 @@ def _record(graph: Any) -> Record:
 
 
 def _from_pyg(data: Any) -> Record:
-    """Collating copies, so feature matrices go through it with no columns and are put back."""
+    """Collating copies feature matrices, and takes NumPy's arrays for objects. So they go through
+    it as tensors with no columns, and are put back.
+    """
+    import torch
+
     data, held = copy.copy(data), {}
     for store in data.stores:
         for name, value in list(store.items()):
-            dense = foreign.is_tensor(value) and not foreign.is_sparse(value)
-            matrix = dense and value.ndim > 1 and value.is_floating_point()
-            if matrix and data.__cat_dim__(name, value, store) == 0:
+            if isinstance(value, np.ndarray):
+                rows = value.ndim > 0 and not value.dtype.hasobject
+            else:
+                dense = foreign.is_tensor(value) and not foreign.is_sparse(value)
+                rows = dense and value.ndim > 1 and value.is_floating_point()
+            # PyG looks at the values of whatever has "batch" in its name.
+            if rows and "batch" not in name and data.__cat_dim__(name, value, store) == 0:
                 prefix = () if store._key is None else as_path(store._key)
-                held[*prefix, name], store[name] = value, value[:, :0]
+                held[*prefix, name], store[name] = value, torch.empty(len(value), 0)
     graph = pyg.collate([data], [0])
     graph._values.update({path: foreign.to_array(value) for path, value in held.items()})
     return graph

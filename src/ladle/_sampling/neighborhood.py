@@ -57,7 +57,7 @@ class Neighborhood:
         if topology is None:
             layout, edges, own = split_graph(graph)
             recipe = Recipe(layout, edges, [extra, own], weight, time)
-            topology = Part(layout, (weight, time), recipe.indexes(index), own, whole=True)
+            topology = Part(layout, (weight, time), recipe.indexes(index), own)
         else:
             _check_parts(topology, weight, time, index)
         hops, fanouts = _fanouts(fanout, topology.layout)

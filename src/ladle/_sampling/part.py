@@ -41,13 +41,15 @@ class Topology(Protocol):
 
 @dataclass(frozen=True)
 class Part:
-    """Some nodes, or all, with their incoming edges and the features of both."""
+    """Some nodes, or all, with their incoming edges and the features of both.
+
+    An index has its targets in the order of their rows in `features`.
+    """
 
     layout: Layout
     indexed_by: tuple[str | None, str | None]
     indexes: Mapping[Group, Index]
     features: FeatureStore
-    whole: bool  # if not, an index has a row for each id that the features list
 
     def draw(self, asks: Mapping[Group, Ask]) -> dict[Group, Drawn]:
         return {
@@ -65,8 +67,6 @@ class Part:
         return fetch(self.features, wants)
 
     def _rows(self, group: Group, targets: np.ndarray) -> np.ndarray:
-        if self.whole:
-            return targets
         node_type = self.layout.ends[group][1]
         return self.features._rows(node_type, targets, self.layout.counts[node_type])
 

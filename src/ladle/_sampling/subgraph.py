@@ -7,10 +7,10 @@ import numpy as np
 
 from ladle._data.graph import Graph
 from ladle._data.hetero import HeteroGraph
+from ladle._data.memory import Recycler
 from ladle._sampling.features import FeatureStore
 from ladle._sampling.index import as_times
 from ladle._sampling.layout import Fields, Group
-from ladle._sampling.memory import Recycler
 from ladle._sampling.part import Topology, Want, fetch
 from ladle._sampling.walk import Edges, Nodes, Rules, walk
 

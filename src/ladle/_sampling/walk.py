@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ladle import _kernels
-from ladle._sampling import memory
+from ladle._data import memory
 from ladle._sampling.ids import empty_table
 from ladle._sampling.index import Ask, Drawn
 from ladle._sampling.layout import Group

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ladle import _kernels
-from ladle._sampling import memory
+from ladle._data import memory
 from ladle._sampling.columns import Piece, gather
 from ladle._sampling.ids import IdMap
 from ladle._sampling.index import Ask, Drawn

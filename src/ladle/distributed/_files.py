@@ -51,6 +51,6 @@ class Manifest:
             if tree["of"] != [self.token, rank]:
                 raise ValueError("it comes from another partitioning, or is another rank's part")
             indexes = from_trees(self.layout, tree["indexes"])
-            part = Part(self.layout, self.indexed_by, indexes, FeatureStore._from_tree(tree), False)
+            part = Part(self.layout, self.indexed_by, indexes, FeatureStore._from_tree(tree))
             hot = [folder.expect(ids, "int64") for ids in tree["hot"]]
             return part, dict(zip(self.owners, hot, strict=True))

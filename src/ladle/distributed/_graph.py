@@ -1,6 +1,7 @@
 """Opening a partitioned graph in each rank of a job."""
 
 import atexit
+import copy
 import os
 import sys
 from pathlib import Path
@@ -108,9 +109,9 @@ class DistributedGraph:
         start = sum(lacking[: self.rank])
         return np.concatenate([own[self.rank][:length], spare[start : start + lacking[self.rank]]])
 
-    def stats(self) -> dict[str, int]:
-        """How many requests this rank has made, and the bytes of those and of their replies."""
-        return dict(self._peers.traffic if self._peers else _rpc.NO_TRAFFIC)
+    def stats(self) -> _rpc.Traffic:
+        """This rank's `requests` so far, and the `bytes_sent` and `bytes_received` for them."""
+        return copy.copy(self._peers.traffic) if self._peers else _rpc.Traffic()
 
     def close(self) -> None:
         """Serve the other ranks until they have finished too, then disconnect."""

@@ -131,5 +131,5 @@ def _cut_out(
         distinct, uses = np.unique(np.concatenate(found), return_counts=True)
         hot[kind] = distinct[np.argsort(-uses, kind="stable")]
         cut += int(uses.sum())
-    part = Part(layout, (recipe.weight, recipe.time), indexes, features, whole=False)
+    part = Part(layout, (recipe.weight, recipe.time), indexes, features)
     return part, hot, (nodes, sum(len(ids[group]) for group in layout.ends), cut)

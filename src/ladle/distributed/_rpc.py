@@ -8,6 +8,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -17,10 +18,18 @@ from ladle._extras import require
 
 _THREADS = 8
 _PAUSE = 0.25  # between checks on the ranks that are still working
-NO_TRAFFIC = {"requests": 0, "bytes_sent": 0, "bytes_received": 0}
 _JOINING = 60.0  # the fewest seconds that ranks wait for each other to start
 _current: "Peers | None" = None
 _meetings = itertools.count()
+
+
+@dataclass
+class Traffic:
+    """How many requests a rank has made, and the bytes of those and of their replies."""
+
+    requests: int = 0
+    bytes_sent: int = 0
+    bytes_received: int = 0
 
 
 def rank_and_world() -> tuple[int, int]:
@@ -36,7 +45,7 @@ class Peers:
             raise RuntimeError("a process can have only one partitioned graph open at a time")
         self.rank, self.world = rank_and_world()
         self.served, self.timeout = served, timeout
-        self.traffic = dict(NO_TRAFFIC)
+        self.traffic = Traffic()
         self._lock = threading.Lock()
         self._finished = {self.rank}
         self._lost: dict[int, OSError] = {}
@@ -76,14 +85,17 @@ class Peers:
         futures = {}
         for rank, request in requests.items():
             message = _encode(request)
-            self._count(requests=1, bytes_sent=_size(message))
+            with self._lock:
+                self.traffic.requests += 1
+                self.traffic.bytes_sent += _size(message)
             futures[rank] = self._send(rank, _serve, method, message)
 
         def wait() -> dict[int, Any]:
             replies = {}
             for rank, future in futures.items():
                 message = future()
-                self._count(bytes_received=_size(message))
+                with self._lock:
+                    self.traffic.bytes_received += _size(message)
                 replies[rank] = _decode(message)
                 if isinstance(replies[rank], Exception):
                     replies[rank].add_note(f"This happened on rank {rank}.")
@@ -151,11 +163,6 @@ class Peers:
             lambda: self._rpc.rpc_async(_name(rank), function, args, timeout=self.timeout)
         )
         return lambda: guarded(future.wait)
-
-    def _count(self, **amounts: int) -> None:
-        with self._lock:
-            for name, amount in amounts.items():
-                self.traffic[name] += amount
 
 
 def _meet(rank: int, world: int, seconds: float) -> Any:
