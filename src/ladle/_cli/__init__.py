@@ -4,6 +4,7 @@ import importlib
 import importlib.metadata
 import os
 import pkgutil
+import re
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -62,6 +63,8 @@ def _execute(app: typer.Typer, arguments: Sequence[str], name: str) -> int:
         if os.environ.get("LADLE_TRACEBACK"):
             raise
         message = error.args[0] if isinstance(error, KeyError) and error.args else error
+        if isinstance(error, FileExistsError):
+            message = re.sub(r"\b(overwrite|append)=True", r"--\1", str(error))
         notes = getattr(error, "__notes__", [])
         _report("error", "; ".join([str(message) or type(error).__name__, *notes]))
         return 1

@@ -1,15 +1,12 @@
-"""The image side of `ladle convert`: `.rec` output, and `--decode`."""
+"""The image side of `ladle convert`: `--decode`."""
 
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ladle._data.source import Source, View, check_ids
-from ladle._formats.recordio.writer import write_rec
 from ladle._kernels.cores import cores
 from ladle.images import Pipeline, Resize
 from ladle.images._codecs import to_raw
-
-__all__ = ["decoded", "write_rec"]
 
 
 class _Decoded(View):

@@ -16,6 +16,7 @@ from ladle._data.dataset import arrays
 from ladle._data.source import Source
 from ladle._loader.loader import Loader
 from ladle._sampling import Neighborhood
+from ladle._sampling.columns import size_of
 
 _STAGES = ("gathering", "transforming", "converting")
 
@@ -118,8 +119,7 @@ def _bytes_of(batch: Any) -> int:
     total = 0
     for _, value in arrays_of(batch):
         if foreign.is_sparse(value):
-            matrix = foreign.to_csr(value)
-            total += matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes
+            total += size_of(foreign.to_csr(value))
         elif isinstance(value, list):
             total += sum(len(item) for item in value if isinstance(item, str | bytes))
         elif foreign.is_a(value, "torch_geometric.data.data", "BaseData"):

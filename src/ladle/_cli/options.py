@@ -47,7 +47,8 @@ def parse(pairs: list[str] | None) -> dict[str, Any]:
             raise ValueError(
                 f"--option {key} is given twice; for a list, write {key}=\"['a', 'b']\""
             )
-        options[key] = text if key.endswith("_path") and not text.startswith("[") else _value(text)
+        is_path = key.endswith("_path") and not text.startswith(("[", "{"))
+        options[key] = text if is_path else _value(text)
     return options
 
 
@@ -63,4 +64,5 @@ def _value(text: str) -> Any:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         words = [word.strip() for word in text.removeprefix("[").removesuffix("]").split(",")]
-        return list(map(_value, words)) if len(words) > 1 and all(words) else text
+        listed = len(words) > 1 or (text[:1], text[-1:]) == ("[", "]")
+        return list(map(_value, words)) if listed and all(words) else text

@@ -30,7 +30,8 @@ def run(
     option: options.Options = None,
 ) -> None:
     """Write any dataset as a store, a Parquet file or a RecordIO file."""
-    from ladle._cli.convert_images import decoded, write_rec
+    from ladle._cli.convert_images import decoded
+    from ladle.images import write_rec
 
     records = out.suffix.lower() == ".rec"
     if max_side and not decode:
@@ -48,7 +49,7 @@ def run(
             yield decoded(piece, max_side) if decode else piece
 
     if records:
-        length = write_rec(next(pieces()), out, overwrite)
+        length = write_rec(next(pieces()), out, overwrite=overwrite)
     else:
         length = _save(pieces(), out, append, overwrite)
     for note in notes:
@@ -77,9 +78,6 @@ def _save(pieces: Iterator[Source], out: Path, append: bool, overwrite: bool) ->
 
     try:
         return save(watched(), out, append, overwrite, lambda count: bar.advance(task, count))
-    except FileExistsError as error:
-        message = str(error).replace("overwrite=True", "--overwrite")
-        raise FileExistsError(message.replace("append=True", "--append")) from None
     finally:
         if bar.live.is_started:
             bar.stop()
