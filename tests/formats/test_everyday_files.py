@@ -175,3 +175,14 @@ def test_a_bad_tu_edge_in_a_late_block_has_its_line(tu_folder, edge, message):
         file.write(edge)
     with pytest.raises(ValueError, match=f"line 245001: .*{message}"):
         ladle.read(tu_folder)
+
+
+@pytest.mark.parametrize("content", ["Title\n1,2\n2,1\n", "x1,2\n2,1\n1,2\n"])
+@pytest.mark.parametrize("option", ["label_path", "node_path", None])
+def test_errors_offer_no_option_that_does_not_reach_the_file(tmp_path, content, option):
+    (tmp_path / "G_A.txt").write_text(content)
+    (tmp_path / "G_graph_indicator.txt").write_text("1\n1\n")
+    (main := tmp_path / ("edges.csv" if option == "node_path" else "t.csv")).write_text("1,2\n")
+    with pytest.raises(ValueError, match=r"G_A\.txt, line 1") as caught:
+        ladle.read(main, **{option: tmp_path / "G_A.txt"}) if option else ladle.read(tmp_path)
+    assert "=" not in str(caught.value)

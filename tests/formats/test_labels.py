@@ -64,3 +64,16 @@ def test_dtype_holds_for_a_parquet_file_of_ladles_own(tmp_path):
     ladle.write({"x": np.ones(2)}, path := tmp_path / "t.parquet")
     assert ladle.read(path).column("x").dtype == np.float64
     assert ladle.read(path, dtype="float32").column("x").dtype == np.float32
+
+
+@pytest.mark.parametrize("twin", ["CAT", "cat.", "\uff43at"])
+def test_labels_that_differ_only_in_spelling_are_pointed_out(tmp_path, twin):
+    (path := tmp_path / "t.csv").write_text(f"1,cat\n2,{twin}\n3,dog\n", "utf-8")
+    with pytest.warns(UserWarning, match="two classes; spell them alike"):
+        assert len(ladle.read(path).classes) == 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_single_letters_are_classes_in_both_cases(tmp_path):
+    (path := tmp_path / "t.csv").write_text("1,a\n2,A\n")
+    assert ladle.read(path).classes == ["A", "a"]

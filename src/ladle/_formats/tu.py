@@ -62,16 +62,20 @@ def _files(path: Path) -> dict[str, Path]:
     return files
 
 
+def _table(path: Path) -> Table:
+    return Table(path, adjustable=False)
+
+
 def _graphs(files: dict[str, Path], attributes: bool, dtype: np.dtype) -> labelled_graphs.Graphs:
-    graph_of = _indicator(Table(files["graph_indicator"]))
-    edge_index = _edges(Table(files["a"]), graph_of)
+    graph_of = _indicator(_table(files["graph_indicator"]))
+    edge_index = _edges(_table(files["a"]), graph_of)
     sizes = np.bincount(graph_of)
     counts = {"node": len(graph_of), "edge": edge_index.shape[1], "graph": len(sizes)}
     parts = {}
     for part, file in files.items():
         kind, _, role = part.partition("_")
         if role == "labels" or (role == "attributes" and (attributes or kind == "graph")):
-            table = Table(file)
+            table = _table(file)
             parts[part] = table.matrix(np.int64 if role == "labels" else dtype)
             owner = files["a" if kind == "edge" else "graph_indicator"].name
             table.expect(len(parts[part]), counts[kind], f"{kind}s in {owner}")

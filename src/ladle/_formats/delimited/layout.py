@@ -60,6 +60,8 @@ class Dialect(TextOptions):
     """Whether a line that starts with # or % is a comment even below the first row."""
     keep_empty: bool = False
     """Whether rows and last columns of empty cells are data."""
+    adjustable: bool = True
+    """Whether the user's `header=` and `skip_rows=` reach this file, so that errors offer them."""
     names: Collection[str] = ()
     """Column names that mark their row as the header."""
     sample: int = 1 << 15
@@ -237,11 +239,12 @@ def _header(
         elif _is_remark(cells, numeric):
             continue
         elif words or _counts_columns(cells[:width], found[at + 1 :]):
+            remedy = f"pass header=True or header=False, or skip_rows={line} if it is neither"
             raise error(
                 path,
                 line,
-                f"{shown(', '.join(cells))} may be column names or a row of data; pass "
-                f"header=True or header=False, or skip_rows={line} if it is neither",
+                f"{shown(', '.join(cells))} may be column names or a row of data; "
+                + (remedy if dialect.adjustable else "correct it, or give every column a name"),
             )
         break
     # Titles and names of column groups leave cells empty; of equals, the upper is the header.

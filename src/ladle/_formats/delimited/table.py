@@ -38,7 +38,8 @@ class Table:
 
     def beside(self, path: Path, **dialect: Any) -> "Table":
         """A table that goes with this one: saved by the same program, but laid out its own way."""
-        return Table(path, decimal=self.dialect.decimal, encoding=self.dialect.encoding, **dialect)
+        shared = {"decimal": self.dialect.decimal, "encoding": self.dialect.encoding}
+        return Table(path, adjustable=False, **shared, **dialect)
 
     def position(self, column: int | str, option: str) -> int:
         """Where the column given as `option` stands; it is a name or a position."""
@@ -51,7 +52,7 @@ class Table:
         if self.names is None:
             raise ValueError(
                 f"{option}={column!r}, but no header was found in {self.path}; "
-                "give the column's position, or pass header=True"
+                "give the column's position" + ", or pass header=True" * self.dialect.adjustable
             )
         found = [i for i, name in enumerate(self.names) if name == column] or self.named([column])
         if len(found) != 1:
@@ -184,7 +185,7 @@ class Table:
         ) + self._if_first(line)
 
     def _if_first(self, line: int) -> str:
-        if line != self.layout.sample[0].line:
+        if line != self.layout.sample[0].line or not self.dialect.adjustable:
             return ""
         return f", or pass skip_rows={line} if the data starts below this line"
 

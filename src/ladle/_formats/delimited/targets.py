@@ -1,5 +1,6 @@
 """Which columns of a table are features and which are labels, and the labels as `y`."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from ladle._formats import labels as numbering
 from ladle._formats.delimited import cells, layout, text
 from ladle._formats.delimited.joining import joined
 from ladle._formats.delimited.table import AUTO, Columns, Table
+from ladle._formats.warning import warn
 
 Column = int | str
 Chosen = Column | Sequence[Column] | None
@@ -124,7 +126,9 @@ def gather(
     if kinds[0] == "text":
         for table, part in zip(tables, parts, strict=True):
             refuse_empty(table, part, "the label")
-        return ranked(pa.chunked_array([chunk for part in parts for chunk in part.chunks]))
+        y, classes = _ranked(pa.chunked_array([chunk for part in parts for chunk in part.chunks]))
+        _warn_of_twins(tables[0], classes)
+        return y, classes
     if labels == "index":
         for table, part in zip(tables, parts, strict=True):
             if (gaps := np.isnan(part).any(axis=1)).any():
@@ -140,7 +144,20 @@ def refuse_empty(table: Table, strings: Any, what: str) -> None:
         raise table.error(row, f"{what} is missing; fill it in or delete the line")
 
 
-def ranked(strings: Any) -> tuple[np.ndarray, list[str]]:
+def _warn_of_twins(table: Table, classes: list[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in classes:
+        loose = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        # Single letters are classes in both cases, as in handwriting.
+        if len(loose) > 1 and (twin := seen.setdefault(loose, name)) != name:
+            warn(
+                f"{table.path}: the labels {text.shown(twin)} and {text.shown(name)} are read as "
+                "two classes; spell them alike if they are one"
+            )
+            return
+
+
+def _ranked(strings: Any) -> tuple[np.ndarray, list[str]]:
     """Each Arrow string's rank among the distinct ones, and those in order."""
     import pyarrow.compute as pc
 

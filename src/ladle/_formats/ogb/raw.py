@@ -22,7 +22,7 @@ def table(folder: Path, name: str, header: bool = False) -> Table:
     if (file := listing(folder).get(name)) is None:
         raise FileNotFoundError(f"{folder} lacks {name}.csv.gz, which an OGB dataset needs")
     # A row of empty cells is a graph with no labels.
-    return Table(file, delimiter=",", header=header, keep_empty=True)
+    return Table(file, delimiter=",", header=header, keep_empty=True, adjustable=False)
 
 
 def pointers(source: Table, counts: np.ndarray) -> np.ndarray:
