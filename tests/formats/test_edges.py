@@ -154,6 +154,7 @@ def test_several_files_are_one_graph(tmp_path):
         ("1,2\n0,3\n", {"num_nodes": 3}, "line 2: the node '3' is not among"),
         ("# x\n# Nodes: 2 Edges: 99999999999\n1 2\n", {}, "line 2: this claims .*skip_rows=2"),
         ("who,whom\na,b\nb,c\n", {}, "line 1: .*header=True or header=False"),
+        ("head,nail\nnail,iron\n", {}, "line 1: .*header=True or header=False"),
         ("a\tr\tb\nb\tr\tc\n", {}, "line 1: .*source= and target="),
         ("1,2\n#REF!,3\n4,5\n", {}, "line 2: .*'#REF!' is not a number"),
         ("from,to,w\na,\n", {}, "line 2: expected 3 values"),

@@ -7,7 +7,10 @@ import numpy as np
 
 
 class _Pile:
-    """Rows in a buffer that grows in place, so that joining blocks needs no second copy."""
+    """Rows in a buffer that grows in place, so that joining blocks needs no second copy.
+
+    Where the length can be guessed, `Growing` is several times quicker.
+    """
 
     def __init__(self, first: np.ndarray) -> None:
         self.bytes, self.dtype, self.shape = bytearray(), first.dtype, first.shape[1:]

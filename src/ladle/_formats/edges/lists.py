@@ -54,6 +54,11 @@ class EdgeList:
         self.bipartite = re.search(r"^% *bip\b", table.layout.above, re.MULTILINE) is not None
         if table.names is None and all(self.text):
             self._refuse_doubt(chosen=target is not None)
+        elif table.names and all(self.text) and table.dialect.header is None:
+            # In a graph of words, "head" or "to" is as likely a node as a column's name.
+            seen = {cell for _, row in table.layout.sample for cell in row}
+            if len(table.named(names)) < 2 and any(table.names[at] in seen for at in self.at):
+                raise text.error(path, table.layout.skip, _doubt(table.names))
 
     def _end(self, given: Column | None, option: str, usual: tuple[str, ...], place: int) -> int:
         if given is not None:
@@ -68,9 +73,7 @@ class EdgeList:
             raise table.error(0, "more than two columns hold names; pass source= and target=")
         others = {cell for _, row in rest for cell in row}
         if table.dialect.header is None and others.isdisjoint(first[at] for at in self.at):
-            shown = text.shown(", ".join(first))
-            message = f"{shown} may be column names or an edge; pass header=True or header=False"
-            raise table.error(0, message)
+            raise table.error(0, _doubt(first))
 
     def follow(self, first: "EdgeList") -> None:
         """Take the columns in the order of another list of the same relation."""
@@ -127,6 +130,11 @@ class EdgeList:
         self.notes.append(f"{(~kept).sum():,} edges with an unknown node were left out.")
         fields = {name: values[kept] for name, values in self.fields.items()}
         return {"edge_index": edge_index.compress(kept, axis=1), **fields}
+
+
+def _doubt(cells: list[str]) -> str:
+    shown = text.shown(", ".join(cells))
+    return f"{shown} may be column names or an edge; pass header=True or header=False"
 
 
 def reversed_edges(edges: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
