@@ -14,10 +14,11 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from ladle._kernels.jit import kernel, pointer
 from ladle._kernels.jpeg_blocks import OVERRUN, colour, inverse_dct
 from ladle._kernels.lanes import big_endian, find, load, store
+from ladle._kernels.parts import part
 
 # Numba's int() keeps a narrow or unsigned type.
 _int: Any = np.int64
-_inline = kernel(_nrt=False, forceinline=True)
+_inline = part(forceinline=True)
 
 # A table is indexed by the next bits of the scan. An entry holds the bits to consume (low byte),
 # the coefficients to advance (next byte) and a mask for the value; 0 stands for a longer code.
@@ -34,13 +35,20 @@ _ZIGZAG[:64] = sorted(range(64), key=lambda i: (i // 8 + i % 8, (i % 8, i // 8)[
 
 
 @_inline
+def _clear(array: Any) -> None:
+    """As `array[:] = 0`, which takes far longer to compile."""
+    for i in range(len(array)):
+        array[i] = 0
+
+
+@_inline
 def _entry(symbol: int, length: int, ac: bool) -> int:
     run, size = symbol >> 4, symbol & 15
     advance = _END if ac and size == 0 and run != 15 else run + 1
     return length + size | advance << 8 | ((1 << size) - 1) << 16
 
 
-@kernel(_nrt=False)
+@part
 def _build(codes: Any, ac: bool, known: Any, table: Any) -> bool:
     """Fill `table` from a file's code lengths and symbols, unless `known` says it holds them."""
     size = 16
@@ -51,8 +59,8 @@ def _build(codes: Any, ac: bool, known: Any, table: Any) -> bool:
         change |= _int(known[i] ^ codes[i])
     if not change:
         return size > 16
-    known[:] = 0
-    table[:] = 0
+    _clear(known)
+    _clear(table)
     code, at = 0, 16
     for length in range(1, 17):
         if code + codes[length - 1] >= 1 << length:
@@ -61,8 +69,9 @@ def _build(codes: Any, ac: bool, known: Any, table: Any) -> bool:
             if not ac and codes[at] > 15:
                 return False
             if length <= _PEEK:
-                spare = _PEEK - length
-                table[code << spare : code + 1 << spare] = _entry(_int(codes[at]), length, ac)
+                spare, entry = _PEEK - length, _entry(_int(codes[at]), length, ac)
+                for i in range(1 << spare):
+                    table[(code << spare) + i] = entry
             code, at = code + 1, at + 1
         code *= 2
     for i in range(size):
@@ -70,7 +79,7 @@ def _build(codes: Any, ac: bool, known: Any, table: Any) -> bool:
     return size > 16
 
 
-@kernel(_nrt=False)
+@part
 def _build_leaps(table: Any, leaps: Any) -> None:
     """Entries for as many symbols as the peeked bits settle.
 
@@ -88,7 +97,7 @@ def _build_leaps(table: Any, leaps: Any) -> None:
         leaps[peeked] = used | advance << 8 | before << 16
 
 
-@kernel(_nrt=False)
+@part
 def _long_code(peeked: int, codes: Any, ac: bool) -> int:
     first, at = 0, 16
     for length in range(1, 17):
@@ -147,7 +156,7 @@ def _skip_block(reader: Any, clean: Any, table: Any, codes: Any, leaps: Any) -> 
     return k, reader
 
 
-@kernel(_nrt=False)
+@part
 def _unstuff(data: Any, at: int, clean: Any) -> Any:
     """Copy up to the next marker, less the zero after each 0xFF. Gives the size and the marker."""
     size = 0
@@ -169,7 +178,7 @@ def _unstuff(data: Any, at: int, clean: Any) -> Any:
     return size, 0, at
 
 
-@kernel(_nrt=False)
+@part
 def _scan(
     data: Any, header: Any, units: Any, wanted: int, planes: Any, stride: int, work: Any
 ) -> bool:
@@ -189,14 +198,14 @@ def _scan(
     columns, rows = -(-header.width // (8 * across)), -(-header.height // (8 * down))
     interval = header.restart or columns * rows
     at, x, y = header.scan, 0, 0
-    block[:] = 0
+    _clear(block)
     for first in range(0, columns * rows, interval):
         size, marker, at = _unstuff(data, at, clean)
         last = min(first + interval, columns * rows)
         if marker != (0xD9 if last == columns * rows else 0xD0 + first // interval % 8):
             return False
-        reader = big_endian(clean, 0), 56, 7
-        dc[:] = 0
+        reader = big_endian(clean, 0), _int(56), _int(7)
+        _clear(dc)
         for _ in range(first, last):
             inside = units[0] <= x < units[2] and units[1] <= y < units[3]
             for b in range(across * down + header.components - 1):
@@ -221,7 +230,7 @@ def _scan(
                     block[0] = dc[c]
                     inverse_dct(block, steps[c], planes[c], 8 * (row * stride + column), stride)
                 elif not leap:
-                    block[:] = 0
+                    _clear(block)
             if reader[2] > size + 8:
                 return False
             x, y = (x + 1, y) if x + 1 < columns else (0, y + 1)
@@ -246,7 +255,7 @@ def decode(
         np.empty((3, 64), np.int32),
         np.empty(64 + 8, np.int32),
         np.empty(3, np.int64),
-        np.empty(sizes.max() + _SLACK, np.uint8),
+        np.empty(max(sizes) + _SLACK, np.uint8),
     )
     for i in range(len(headers)):
         header = headers[i]

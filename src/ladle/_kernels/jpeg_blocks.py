@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ladle._kernels.jit import kernel
 from ladle._kernels.lanes import load, narrow, shuffler, store, widen
+from ladle._kernels.parts import part
 
-_inline = kernel(_nrt=False, forceinline=True)
+_inline = part(forceinline=True)
 
 _RUN = 16
 OVERRUN = 3 * _RUN
@@ -83,7 +83,7 @@ def _enlarge(near: Any, far: Any, down: int, sums: Any, out: Any) -> None:
         out[2 * x + 1] = np.int32(3 * sums[x + 1] + sums[x + 2] + odd) >> 4
 
 
-@kernel(_nrt=False)
+@part
 def _rgb(luma: Any, blue: Any, red: Any, width: int, out: Any) -> None:
     for x in range(0, width, _RUN):
         y = (widen(load(luma, x, _RUN)) << 16) + 32768
@@ -93,7 +93,7 @@ def _rgb(luma: Any, blue: Any, red: Any, width: int, out: Any) -> None:
         store(out, 3 * x, _weave(first, _join(last, last)[0])[0])
 
 
-@kernel(_nrt=False)
+@part
 def colour(
     planes: Any, stride: int, header: Any, units: Any, box: Any, spare: Any, out: Any
 ) -> None:

@@ -6,6 +6,7 @@ import numba
 import numpy as np
 
 from ladle._kernels.jit import kernel, pointer
+from ladle._kernels.parts import part
 
 # Numba's int() keeps a narrow or unsigned type.
 _int: Any = np.int64
@@ -34,7 +35,7 @@ HEADER = np.dtype(
 )
 
 
-@kernel
+@part
 def _number(data: Any, at: int, size: int, little: bool) -> int:
     value = 0
     for i in range(size):
@@ -42,7 +43,7 @@ def _number(data: Any, at: int, size: int, little: bool) -> int:
     return value
 
 
-@kernel
+@part
 def orientation(exif: Any) -> int:
     """The orientation, 1..8, in an EXIF block; 1 if it has none or another number."""
     if len(exif) >= 6 and _number(exif, 0, 6, False) == 0x457869660000:  # "Exif\0\0"
@@ -62,7 +63,7 @@ def orientation(exif: Any) -> int:
     return 1
 
 
-@kernel
+@part
 def _tables(data: Any, at: int, end: int, huffman: bool, header: Any) -> bool:
     while at < end:
         kind, slot = data[at] >> 4, data[at] & 15
@@ -83,7 +84,7 @@ def _tables(data: Any, at: int, end: int, huffman: bool, header: Any) -> bool:
     return at == end
 
 
-@kernel
+@part
 def _components(frame: Any, scan: Any, header: Any) -> bool:
     """Whether the frame and its first scan are plain; notes their sizes and tables."""
     count = _int(frame[5]) if len(frame) > 5 else 0
@@ -109,7 +110,7 @@ def _components(frame: Any, scan: Any, header: Any) -> bool:
     return header.height > 0 and header.width > 4
 
 
-@kernel
+@part
 def _parse(data: Any, header: Any) -> None:
     header.orientation = 1
     if len(data) < 2 or data[0] != 0xFF or data[1] != 0xD8:

@@ -11,7 +11,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _WORD = ir.IntType(32)
 
@@ -142,17 +142,15 @@ def big_endian(_: Any, array: Any, at: Any) -> Any:
 
 
 def _define(symbol: Any, for_integers: str, for_floats: str = "") -> None:
-    @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            name = for_floats if isinstance(a.element, types.Float) else for_integers
-            return getattr(builder, name)(args[0], _spread(context, builder, args[1], b, a))
+    @type_callable(symbol)
+    def result(_: Any) -> Any:
+        return lambda a, b: a if isinstance(a, Lanes) else None
 
-        return a(a, b), emit
-
-    @overload(symbol, strict=False, jit_options={"forceinline": True})
-    def choose(a: Any, b: Any) -> Any:
-        return (lambda a, b: apply(a, b)) if isinstance(a, Lanes) else None
+    @lower_builtin(symbol, Lanes, types.Any)
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        a, b = signature.args
+        name = for_floats if isinstance(a.element, types.Float) else for_integers
+        return getattr(builder, name)(args[0], _spread(context, builder, args[1], b, a))
 
 
 _define(operator.add, "add", "fadd")

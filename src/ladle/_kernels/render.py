@@ -13,12 +13,13 @@ import numpy as np
 
 from ladle._kernels.jit import kernel, pointer
 from ladle._kernels.lanes import load, store
+from ladle._kernels.parts import part
 
 NEAREST, BILINEAR, BICUBIC, AREA, LANCZOS = range(5)
 LINEAR, HLS, SATURATION, OFFSET, CONTRAST = range(5)
 
-_leaf = kernel(_nrt=False, fastmath={"contract", "nnan", "nsz"})
-_inline = kernel(_nrt=False, fastmath={"contract", "nnan", "nsz"}, forceinline=True)
+_leaf = part(fastmath={"contract", "nnan", "nsz"})
+_inline = part(fastmath={"contract", "nnan", "nsz"}, forceinline=True)
 _f = np.float32
 
 
@@ -291,15 +292,16 @@ def _write(row: Any, gain: Any, bias: Any, y: int, planar: bool, out: Any) -> No
 
 
 @kernel
-def render(views: Any, boxes: Any, each: Any, shared: Any, out: Any) -> None:
+def render(views: Any, boxes: Any, each: Any, shared: Any, floats: Any, levels: Any) -> None:
     """`views` hold the address of each box's first pixel, and the bytes from row to row.
 
+    Of the outputs `floats` and `levels` (uint8) one has no samples, so one version serves both.
     Reads stay inside the boxes, whatever the maps are.
     """
     maps, modes, tones, mirrors, gains, biases = each
     fills, mean, antialias, planar = shared
-    channels, height = gains.shape[1], out.shape[2]
-    width = out.shape[3] if planar else out.shape[3] // channels
+    channels, height = gains.shape[1], floats.shape[2]
+    width = floats.shape[3] if planar else floats.shape[3] // channels
     row, starts = np.zeros(4 * width, np.float32), np.empty(width, np.int64)
     for i in range(len(views)):
         to, stride, wide, tall = maps[i, 0], views[i, 1], boxes[i, 2], boxes[i, 3]
@@ -337,6 +339,9 @@ def render(views: Any, boxes: Any, each: Any, shared: Any, out: Any) -> None:
                     continue
                 if len(mean):
                     _subtract(mean[height - 1 - y if mirrors[i, 1] else y], mirrors[i, 0], row)
-                _write(row, gains[i], biases[i], y, planar, out[i])
+                if len(floats):
+                    _write(row, gains[i], biases[i], y, planar, floats[i])
+                else:
+                    _write(row, gains[i], biases[i], y, planar, levels[i])
             if not last:
                 tones[i, t, 2] = (1 - tones[i, t, 1]) * total / (width * height)

@@ -14,6 +14,7 @@ from ladle._formats.image_kinds import kind_of
 
 # Binary PGM and PPM are pixels behind a short header, so they are read where they lie.
 _RAW = re.compile(rb"P([56])\s(\d{1,9})\s(\d{1,9})\s255\s")
+_GREY = ("1",), ("L",), ("I",)
 # For each EXIF orientation: whether to swap the axes, then the steps down and across.
 _TURNS = {
     1: (False, 1, 1),
@@ -51,8 +52,15 @@ def measure(data: bytes, strict: bool) -> tuple[int, int, int | None]:
         if size := _turbo_size(data, strict):
             return *size, None
         image = _open(data, kind)
-        exif = np.frombuffer(image.info.get("exif") or b"", np.uint8).copy()
+        exif = np.frombuffer(image.info.get("exif") or b"", np.uint8)
         return image.width, image.height, _kernels.jpeg_header.orientation(exif)
+
+
+def stored_channels(data: bytes) -> int:
+    """1 for a grey image, 4 for one with alpha, and else 3."""
+    with _reading(data) as kind:
+        image = _open(data, kind)
+    return 4 if image.has_transparency_data else 1 if image.getbands() in _GREY else 3
 
 
 def can_shrink(data: bytes, strict: bool) -> bool:

@@ -133,16 +133,19 @@ class Pipeline:
         modes = self._modes(plan, self._drawer(seeds, "interpolation"))
         if self._draft and isinstance(source, Encoded):
             plan.maps[:, 0, :2] /= source.shrink(plan.scales().min(axis=1))[:, None, None]
-        bias = plan.bias + 0.5 if self._dtype == np.uint8 else plan.bias
-        gain, bias = plan.gain.astype(np.float32), bias.astype(np.float32)
+        whole = self._dtype == np.uint8
+        gain, bias = plan.gain.astype(np.float32), (plan.bias + 0.5 * whole).astype(np.float32)
         each = plan.maps, modes, plan.tones, plan.mirrors, gain, bias
         mean = np.empty((0, 0), np.float32) if plan.mean is None else plan.mean
         shared = plan.fills, mean, self._antialias, self._planar
         target = out if self._planar else out.reshape(count, 1, height, -1)
+        none = np.empty((0, *target.shape[1:]), np.uint8)
+        floats, levels = (none.astype(np.float32), target) if whole else (target, none)
         render = _kernels.render
         boxes = render.boxes(plan.maps, source.sizes, modes, self._antialias, width, height)
         for part, views in source.groups(boxes):
-            render.render(views, boxes[part], tuple(a[part] for a in each), shared, target[part])
+            own = tuple(array[part] for array in each)
+            render.render(views, boxes[part], own, shared, floats[part], levels[part])
         return out
 
     def _drawer(self, seeds: np.ndarray, purpose: object) -> Draw:

@@ -1,0 +1,34 @@
+import sys
+
+import numba
+import numpy as np
+import pytest
+from images.pictures import encode, run, scene
+
+from ladle import _kernels, images
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_terminal_is_told_once_why_it_waits(terminal, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    _kernels.parts._announce.cache_clear()
+
+    @_kernels.parts.part
+    def doubled(x):
+        return 2 * x
+
+    assert not capsys.readouterr().err
+    assert numba.njit(lambda: doubled(1) + doubled(0.5))() == 3
+    assert capsys.readouterr().err.count("compiling") == terminal
+
+
+def test_one_version_of_each_kernel_serves_every_pipeline():
+    pixels, crop = scene(), images.RandomCrop(8)
+    colours = images.RandomAffine(9), crop, images.ColorJitter(0.1, 0.1), images.RandomHLS(3)
+    for batch in [encode(pixels)] * 3, [encode(pixels, "PNG")], [pixels] * 2, pixels[None]:
+        run(batch, *colours, interpolation="random")
+        run(batch, images.Resize(4), layout="NCHW", draft=True, channels=1, interpolation="auto")
+        run(batch, crop, images.Normalize(np.zeros((3, 8, 8))), images.RandomFlip())
+    render = _kernels.render
+    for kernel in render.render, render.boxes, _kernels.jpeg.decode, _kernels.jpeg_header.parse:
+        assert len(kernel.signatures) == 1
