@@ -53,9 +53,10 @@ def _rounds(epoch):
 def ours(work, path=None):
     import ladle
     from ladle import images
+    from ladle.compat.mxnet._augment import Warp
 
     flip, centre = images.RandomFlip(), images.Normalize(MEAN, 1 / 255)
-    warp = images.RandomAffine(10, 2, (1, 1.3), fill=255, whole_degrees=True, scale_canvas=True)
+    warp = Warp(10, 2, (1, 1.3), fill=255)
     colours = images.RandomHLS(10, 50, 40), centre, images.RandomBrightness(3 / 255)
     steps = {
         "photos": [images.RandomResizedCrop(224), flip, images.Normalize(MEAN, STD)],

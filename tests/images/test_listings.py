@@ -121,13 +121,29 @@ def test_usages_agree_on_class_ids(tmp_path):
     assert train.classes == held.classes == ["Zebra", "cat", "dog"]
     assert (labels(train), labels(held), held[0]["image"]) == ([1, 0], [2], files[3])
     assert labels(ladle.read(path, usage="all").splits["eval"]) == [2]
-    chosen = ladle.read(path, class_indexing={"cat": 2, "dog": 0})
+    chosen = ladle.read(path, classes={"cat": 2, "dog": 0})
     assert (labels(chosen), chosen.classes) == ([2], ["dog", None, "cat"])
     (tmp_path / "cat/2.jpg").write_text("no picture")
     assert labels(ladle.read(path, skip_non_images=True)) == [1]
     for usage, message in ("test", "usage is one of"), ("inference", "no rows"):
         with pytest.raises(ValueError, match=message):
             ladle.read(path, usage=usage)
+
+
+@pytest.mark.parametrize("listing", ["", "m.manifest"])
+def test_classes_are_given_alike_for_folders_and_manifests(tmp_path, listing):
+    folder(tmp_path, ("ant", "cat", "dog"), 1)
+    (tmp_path / "eel").mkdir()
+    rows = ((f"{name}/0.jpg", "train", name) for name in ("ant", "cat", "dog"))
+    manifest(tmp_path / "m.manifest", *rows)
+    path = tmp_path / listing
+    listed = ladle.read(path, classes=["dog", "ant"])
+    assert (labels(listed), listed.classes) == ([1, 0], ["dog", "ant"])
+    merged = ladle.read(path, classes={"cat": 2, "dog": 2, "ant": 0})
+    assert (labels(merged), merged.classes) == ([0, 2, 2], ["ant", None, "cat"])
+    for classes in {"cat", "dog"}, "cat", ["cat", "cat"], {"cat": -1}, {"cat": 0.5}, ["eel"]:
+        with pytest.raises(ValueError, match="classes"):
+            ladle.read(path, classes=classes)
 
 
 def test_a_misspelt_usage_does_not_go_unseen(tmp_path):

@@ -11,6 +11,7 @@ from PIL import Image, ImageEnhance
 
 import ladle
 from ladle import images
+from ladle.compat.mxnet._augment import Warp
 
 PIXELS = scene()
 OPENCV = {
@@ -59,9 +60,7 @@ def test_warps_agree_with_opencv_away_from_the_edge(kind, degrees, shear, scale)
     matrix = np.column_stack([matrix, (new - 1) / 2 - matrix @ (old - 1) / 2])
     theirs = cv2.warpAffine(PIXELS, matrix, new, flags=OPENCV[kind], borderValue=(9, 8, 7))
     cover = cv2.warpAffine(np.ones((48, 64), np.float32), matrix, new, flags=cv2.INTER_LANCZOS4)
-    warp = images.RandomAffine(
-        (degrees,) * 2, (shear,) * 2, scale, fill=(9, 8, 7), scale_canvas=True
-    )
+    warp = Warp((degrees,) * 2, (shear,) * 2, scale, fill=(9, 8, 7))
     ours = run([PIXELS], warp, interpolation=kind)[0]
     inside = abs(cover - 1) < 1e-5
     assert inside.mean() > 0.2 and gap(ours, theirs)[inside].max() <= 3
@@ -69,7 +68,7 @@ def test_warps_agree_with_opencv_away_from_the_edge(kind, degrees, shear, scale)
 
 
 def test_whole_degrees_cover_both_ends():
-    turned = run([PIXELS] * 60, images.RandomAffine(2, whole_degrees=True))
+    turned = run([PIXELS] * 60, Warp(2))
     fixed = {run([PIXELS], images.RandomAffine((d, d))).tobytes() for d in range(-2, 3)}
     assert {image.tobytes() for image in turned} == fixed
 
@@ -315,4 +314,5 @@ def test_memory_is_reused_only_when_nothing_refers_to_it():
     assert corner.tolist() == expected and address not in [other.ctypes.data for other in others]
     del corner
     assert pipeline([PIXELS]).ctypes.data == address
+    assert not any(other.ctypes.data % 64 for other in others)  # or JAX would copy them
     assert np.array_equal(pickle.loads(pickle.dumps(pipeline))([255 - PIXELS]), others[0])

@@ -138,10 +138,10 @@ def test_the_index_chooses_and_orders_records(tmp_path):
 def test_a_list_overrides_labels_by_id(tmp_path):
     path, listed = labelled(tmp_path / "a.rec", [0, 0]), tmp_path / "new.lst"
     listed.write_text("1\t5\t6\tb.jpg\n0\t7\t8\ta.jpg\n")
-    assert ladle.read(path, list_path=listed).column("label").tolist() == [[7, 8], [5, 6]]
+    assert ladle.read(path, label_path=listed).column("label").tolist() == [[7, 8], [5, 6]]
     listed.write_text("1\t5\tb.jpg\n")
     with pytest.raises(ValueError, match="id 0"):
-        ladle.read(path, list_path=listed)
+        ladle.read(path, label_path=listed)
 
 
 @pytest.mark.parametrize("header_last", [False, True])

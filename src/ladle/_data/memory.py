@@ -52,6 +52,8 @@ class Recycler:
         else:
             # Batches vary a little, and room that is never touched costs nothing.
             block = np.empty(size + size // 8, np.uint8)
+            # JAX copies an array unless it starts on a 64-byte boundary.
+            block = block[-block.ctypes.data % 64 :]
         # Every view of the loan refers to the loan, as its own base is not an array.
         loan = np.frombuffer(block.data, np.uint8, size)
         weakref.finalize(loan, self._keep, block).atexit = False

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from ladle._data.source import Source
 from ladle._formats import files
 from ladle._formats.format import Format, Match
 from ladle._formats.image_kinds import SUFFIXES, kind_of
-from ladle._formats.image_source import ImageFiles
+from ladle._formats.image_source import Classes, ImageFiles, class_ids
 
 _SPLITS = {"train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"}
 # How many files to look through for an image before saying that a folder is not of this format.
@@ -25,59 +25,54 @@ class _Group(NamedTuple):
     paths: list[str]
 
 
-def read(paths: list[Path], *, classes: Sequence[str] | None = None) -> Source:
-    listed = [] if classes is None else list(map(str, classes))
-    groups = [group for path in paths for group in _groups(path, listed)]
+def read(paths: list[Path], *, classes: Classes | None = None) -> Source:
+    ids, names = class_ids([] if classes is None else classes)
+    groups = [group for path in paths for group in _groups(path, ids)]
     others = [path for group in groups for path in group.paths if not _is_image(path)]
-    notes = (
-        [f"Left out: {len(others):,} files not named as images, such as {others[0]}."]
-        if others
-        else []
-    )
+    notes = _left_out(others, "files not named as images")
     groups = [group._replace(paths=list(filter(_is_image, group.paths))) for group in groups]
     if not any(group.paths for group in groups):
         raise ValueError(
             f"{paths[0]} holds no images, which are files named {', '.join(sorted(SUFFIXES))}"
         )
 
-    labelled = any(group.name and group.paths for group in groups)
-    if labelled:
-        if loose := [path for group in groups if not group.name for path in group.paths]:
-            notes.append(
-                f"Left out: {len(loose):,} images in no class's folder, such as {loose[0]}."
-            )
+    fields = {}
+    if filled := {group.name for group in groups if group.name and group.paths}:
         found = sorted({group.name for group in groups if group.name})
-        names = found if classes is None else _checked(classes, found, notes)
-        ids = {name: id for id, name in enumerate(names)}
-        groups = [group for group in groups if group.name in ids]
-        if empty := sorted(set(names) - {group.name for group in groups if group.paths}):
+        if classes is None:
+            ids, names = class_ids(found)
+        if filled.isdisjoint(ids):
+            shown = ", ".join(sorted(filled)[:10])
+            raise ValueError(f"classes names none of the folders of images, which are {shown}")
+        loose = [path for group in groups if not group.name for path in group.paths]
+        notes += _left_out(loose, "images in no class's folder")
+        notes += _left_out(
+            [repr(name) for name in found if name not in ids], "folders not in classes"
+        )
+        if empty := sorted(ids.keys() - filled):
             notes.append(f"{len(empty):,} classes have no images, such as {empty[0]!r}.")
+        groups = [group for group in groups if group.name in ids]
+        fields["label"] = _each(groups, [int(ids[group.name or ""]) for group in groups])
     elif classes is not None:
         raise ValueError(f"classes= was given, but {paths[0]} has no folder for each class")
 
-    counts = [len(group.paths) for group in groups]
-    fields = {"label": np.repeat([ids[g.name or ""] for g in groups], counts)} if labelled else {}
     data = ImageFiles([path for group in groups for path in group.paths], fields)
-    data.classes, data.notes = names if labelled else None, notes
+    data.classes, data.notes = names or None, notes
     for split in dict.fromkeys(group.split for group in groups if group.split and group.paths):
-        data.splits[split] = data.subset(np.repeat([g.split == split for g in groups], counts))
+        data.splits[split] = data.subset(_each(groups, [group.split == split for group in groups]))
     return data
 
 
-def _checked(classes: Sequence[str], found: list[str], notes: list[str]) -> list[str]:
-    if isinstance(classes, str) or len(set(names := list(map(str, classes)))) != len(names):
-        raise ValueError("classes is a list of distinct folder names, in the order of their ids")
-    unlisted = sorted(set(found) - set(names))
-    if unlisted == found:
-        raise ValueError(f"classes names none of the folders, which are {', '.join(found[:10])}")
-    if unlisted:
-        notes.append(
-            f"Left out: {len(unlisted):,} folders not in classes, such as {unlisted[0]!r}."
-        )
-    return names
+def _each(groups: list[_Group], values: list[int]) -> np.ndarray:
+    """For each image, its group's value."""
+    return np.repeat(values, [len(group.paths) for group in groups])
 
 
-def _groups(path: Path, classes: Sequence[str], split: str | None = None) -> Iterator[_Group]:
+def _left_out(things: list[str], what: str) -> list[str]:
+    return [f"Left out: {len(things):,} {what}, such as {things[0]}."] if things else []
+
+
+def _groups(path: Path, classes: Container[str], split: str | None = None) -> Iterator[_Group]:
     if path.is_file():
         yield _Group(None, None, [str(path)])
         return

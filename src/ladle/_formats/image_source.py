@@ -1,8 +1,10 @@
 """What the image readers share: labels in memory beside bytes that stay on disk."""
 
+import itertools
+import numbers
 import os
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,9 @@ from ladle._data.source import Source, check_ids
 from ladle._formats import casting, labels
 
 # Whole-number labels beyond this, and beyond the count of samples, are not taken for classes.
-MAX_CLASSES = 1 << 20
+_MAX_CLASSES = 1 << 20
+
+Classes = Sequence[str] | Mapping[str, int]
 
 
 class ByteSource(Source):
@@ -101,6 +105,22 @@ def locate(listing: Path, names: Sequence[str], numbers: Sequence[int], root: An
     return paths
 
 
+def class_ids(classes: Classes) -> tuple[dict[str, int], list[Any]]:
+    """The `classes=` option as each name's id, and as each id's first name, or None."""
+    pairs = classes.items() if isinstance(classes, Mapping) else zip(classes, itertools.count())
+    ids = {str(name): id for name, id in pairs}
+    limit = max(len(ids), _MAX_CLASSES)
+    valid = all(isinstance(id, numbers.Integral) and 0 <= id < limit for id in ids.values())
+    # A set of names has another order in each process.
+    if isinstance(classes, str | set | frozenset) or len(ids) != len(classes) or not valid:
+        raise ValueError(
+            "classes is a list of distinct names in the order of their ids, or a dict such as "
+            f"{{'cat': 0, 'dog': 1}} with ids below {limit:,}"
+        )
+    names = {id: name for name, id in reversed(ids.items())}
+    return ids, [names.get(id) for id in range(max(names, default=-1) + 1)]
+
+
 def label_column(
     values: np.ndarray,
     counts: np.ndarray,
@@ -119,7 +139,7 @@ def label_column(
         scalar and dtype is None and ((values == np.rint(values)) & (np.abs(values) < 2**53)).all()
     ):
         values = values.astype(np.int64)
-        if values.min(initial=0) >= 0 and values.max(initial=0) < max(len(values), MAX_CLASSES):
+        if values.min(initial=0) >= 0 and values.max(initial=0) < max(len(values), _MAX_CLASSES):
             classes = list(range(values.max(initial=-1) + 1))
     elif dtype is None and not (np.abs(values) > 2**24).any():
         values = values.astype(np.float32)

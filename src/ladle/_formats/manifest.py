@@ -1,9 +1,7 @@
 """MindSpore's manifests: a JSON object on each line, with an image's path, usage and classes."""
 
 import json
-import numbers
 from collections import Counter
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +12,7 @@ from ladle._data.source import Source
 from ladle._formats import files
 from ladle._formats.format import Format, Match
 from ladle._formats.image_kinds import kind_of
-from ladle._formats.image_source import MAX_CLASSES, ImageFiles, locate
+from ladle._formats.image_source import Classes, ImageFiles, class_ids, locate
 from ladle._formats.image_text import lines
 from ladle._formats.warning import warn
 
@@ -31,7 +29,7 @@ def read(
     paths: list[Path],
     *,
     usage: str = "train",
-    class_indexing: Mapping[str, int] | None = None,
+    classes: Classes | None = None,
     root: Any = None,
     skip_non_images: bool = False,
     encoding: str = "utf-8-sig",
@@ -46,14 +44,10 @@ def read(
             f"it is none of {', '.join(_USAGES)}; correct them, or pass usage='all'"
         )
     # Every usage has a say in the ids and in the labels' form, so that the parts agree.
-    if class_indexing is None:
-        class_indexing = {
-            name: id for id, name in enumerate(sorted({n for row in rows for n in row.names}))
-        }
-    classes = _classes(class_indexing)
-    labels = [
-        [class_indexing[name] for name in row.names if name in class_indexing] for row in rows
-    ]
+    if classes is None:
+        classes = sorted({name for row in rows for name in row.names})
+    ids, names = class_ids(classes)
+    labels = [[ids[name] for name in row.names if name in ids] for row in rows]
     several = any(len(own) > 1 for own in labels)
 
     kept, left_out = [], Counter[str]()
@@ -61,7 +55,7 @@ def read(
         if wanted not in (row.usage, "all"):
             left_out[f"have the usage {row.usage!r} (usage='all' reads them too)"] += 1
         elif not labels[i]:
-            left_out["have no label"] += 1
+            left_out["have no label" + " that is in classes" * bool(row.names)] += 1
         elif skip_non_images and not kind_of(files.head(Path(row.source), 64)):
             left_out["name a file that is no image"] += 1
         else:
@@ -73,24 +67,11 @@ def read(
     values = np.array([id for i in kept for id in labels[i]], np.int64)
     column = Ragged(values, ptr_from([len(labels[i]) for i in kept])) if several else values
     data = ImageFiles([rows[i].source for i in kept], {"label": column})
-    data.classes, data.notes = classes, notes
+    data.classes, data.notes = names, notes
     if wanted == "all":
         usages = np.array([rows[i].usage for i in kept])
         data.splits = {name: data.subset(usages == name) for name in dict.fromkeys(usages.tolist())}
     return data
-
-
-def _classes(ids: Any) -> list[Any]:
-    """The first name that has each id; None for an id that none has."""
-    if not isinstance(ids, Mapping) or not all(
-        isinstance(name, str) and isinstance(id, numbers.Integral) for name, id in ids.items()
-    ):
-        raise TypeError("class_indexing maps names to whole numbers, as in {'cat': 0, 'dog': 1}")
-    limit = max(len(ids), MAX_CLASSES)
-    if not all(0 <= id < limit for id in ids.values()):
-        raise ValueError(f"the ids of class_indexing must lie in 0..{limit - 1}")
-    names = {id: name for name, id in reversed(list(ids.items()))}
-    return [names.get(id) for id in range(max(names, default=-1) + 1)]
 
 
 def _rows(path: Path, root: Any, encoding: str) -> list[_Row]:

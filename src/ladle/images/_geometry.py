@@ -166,8 +166,7 @@ class RandomAffine(Operation):
     """Rotate anticlockwise by `degrees`, shear along x and scale, about the centre.
 
     Each is drawn uniformly from (lowest, highest); one number d for `degrees` or `shear` means
-    (-d, d). `whole_degrees` draws integers. With `scale_canvas` the canvas grows and shrinks with
-    the image. What the image leaves bare is `fill` (0..255).
+    (-d, d). What the image leaves bare is `fill` (0..255).
     """
 
     degrees: Range = 0
@@ -175,12 +174,10 @@ class RandomAffine(Operation):
     scale: Range = 1
     _: KW_ONLY
     fill: Colour = 0
-    whole_degrees: bool = False
-    scale_canvas: bool = False
     _kind = "fill"
 
     def __post_init__(self) -> None:
-        several("degrees", self._ranges()[0], 2, -360, 360, self.whole_degrees)
+        self._ranges()
         _check_fill(self.fill)
 
     def _ranges(self) -> tuple[Any, Any, Any]:
@@ -192,14 +189,17 @@ class RandomAffine(Operation):
         degrees, shear = around("degrees", self.degrees, 360), around("shear", self.shear, 10)
         return degrees, shear, span("scale", self.scale, 0.01, 100)
 
+    def _angle(self, degrees: tuple[float, float], uniform: np.ndarray) -> np.ndarray:
+        return between(degrees, uniform)
+
+    def _canvas(self, plan: Plan, scale: np.ndarray) -> Any:
+        return plan.width, plan.height
+
     def _plan(self, plan: Plan, draw: Draw) -> None:
         (degrees, shears, scales), uniform = self._ranges(), draw(3)
-        angle = between((degrees[0], degrees[1] + self.whole_degrees), uniform[0])
-        angle = np.radians(np.floor(angle) if self.whole_degrees else angle)
+        angle = np.radians(self._angle(degrees, uniform[0]))
         shear, scale = between(shears, uniform[1]), between(scales, uniform[2])
-        width, height = plan.width, plan.height
-        if self.scale_canvas:
-            width, height = np.maximum(np.floor(np.stack([width, height]) * scale + 1e-6), 1)
+        width, height = self._canvas(plan, scale)
         # The inverse of scale * [[cos - shear * sin, sin + shear * cos], [-sin, cos]].
         cos, sin = np.cos(angle) / scale, np.sin(angle) / scale
         a, b, c, d = cos, -sin - shear * cos, sin, cos - shear * sin

@@ -3,7 +3,6 @@
 import functools
 import os
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ import numpy as np
 from ladle._data.dataset import arrays
 from ladle._data.source import Source
 from ladle._data.step import Step
+from ladle._formats.ahead import map_ahead
 from ladle._formats.atomic import replacing
 from ladle._formats.progress import progress
 from ladle._kernels.cores import cores
@@ -100,12 +100,11 @@ def statistics(data: Any, pipeline: Pipeline | None = None) -> Statistics:
     sums = measure(np.arange(1))
     size = min(max(_BATCH_VALUES // (sums.pixels * len(sums.values)), 1), _BATCH_SAMPLES)
     workers = min(cores(), 8) if data._threadsafe else 1
-    with ThreadPoolExecutor(workers) as pool, progress("Measuring images", len(data)) as show:
-        for start in range(1, len(data), size * workers):
-            ids = np.arange(start, min(start + size * workers, len(data)))
-            parts = pool.map(measure, np.split(ids, range(size, len(ids), size)))
-            sums = functools.reduce(_Sums.merge, parts, sums)
-            show(start)
+    batches = np.split(np.arange(len(data)), range(1, len(data), size))[1:]
+    with progress("Measuring images", len(batches)) as show:
+        for done, part in enumerate(map_ahead(measure, batches, workers), 1):
+            sums = sums.merge(part)
+            show(done)
     mean = sums.values / sums.pixels
     std = np.sqrt(np.maximum(sums.squares / sums.pixels - mean**2, 0))
     image = None if sums.image is None else sums.image / (255 * len(data))

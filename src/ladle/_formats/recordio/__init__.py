@@ -50,7 +50,7 @@ def read(
     header: bool | None = None,
     index: bool = True,
     index_path: Any = None,
-    list_path: Any = None,
+    label_path: Any = None,
     labels: str | None = None,
     dtype: DTypeLike | None = None,
     ragged: bool = False,
@@ -70,24 +70,24 @@ def read(
             raise ValueError(f"{sources[0].path} and {file.path} hold different kinds of record")
 
     fields, classes, keys = {}, None, _joined(tables, "ids")
-    if list_path is not None and not labelled:
+    if label_path is not None and not labelled:
         raise ValueError(
-            f"list_path matches records by id, but those of {sources[0].path} have none"
+            f"label_path matches records by id, but those of {sources[0].path} have none"
         )
     if labelled:
         values, counts = _joined(tables, "labels"), _joined(tables, "label_counts")
-        if list_path is not None:
-            values, counts = image_list.labels_by_id(files.existing(list_path), keys)
-        names = _names(sources) if list_path is None and (labels or dtype is None) else []
-        if names and labels is None and np.isin(values, np.arange(len(names))).all():
+        if label_path is not None:
+            values, counts = image_list.labels_by_id(files.existing(label_path), keys)
+        names = _names(sources) if label_path is None and (labels or dtype is None) else []
+        named = bool(names) and np.isin(values, np.arange(len(names))).all()
+        if named and labels is None:
             fields["label"], classes = (
                 label_column(values, counts, None, np.int64, ragged)[0],
                 names,
             )
         else:
             fields["label"], classes = label_column(values, counts, labels, dtype, ragged)
-            if labels and classes and set(classes) <= set(range(len(names))):
-                classes = [names[int(number)] for number in classes]
+            classes = [names[number] for number in classes or ()] if named else classes
     if ids:
         fields["id"] = keys
     data = Records(sources, tables, "image" if images else "data", fields)

@@ -18,7 +18,7 @@ CLASSES_SUFFIX, CLASSES_VERSION = ".classes.json", 1
 _BATCH = 64
 
 
-def write_rec(data: Source, path: str | os.PathLike[str], overwrite: bool = False) -> int:
+def write_rec(data: Source, path: str | os.PathLike[str], *, overwrite: bool = False) -> int:
     """Write `data` as MXNet's RecordIO, with an `.idx` beside it; give the number of records.
 
     A sample is a dict with the bytes of a file as "image" or "data", and perhaps a "label" (a

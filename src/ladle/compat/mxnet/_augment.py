@@ -21,6 +21,16 @@ _NOT_SUPPORTED = {
 }
 
 
+class Warp(images.RandomAffine):
+    """MXNet draws whole degrees, and scales the canvas with the image."""
+
+    def _angle(self, degrees: tuple[float, float], uniform: np.ndarray) -> np.ndarray:
+        return np.floor(between((degrees[0], degrees[1] + 1), uniform))
+
+    def _canvas(self, plan: Plan, scale: np.ndarray) -> np.ndarray:
+        return np.maximum(np.floor(np.stack([plan.width, plan.height]) * scale + 1e-6), 1)
+
+
 @dataclass(frozen=True)
 class _Stretch(Operation):
     """Make the picture `ratio` times taller for its width, on the canvas that a warp left."""
@@ -84,16 +94,7 @@ class Augmentation:
         degrees = (self.rotate, self.rotate) if self.rotate > 0 else self.max_rotate_angle
         stretched = not self.random_resized_crop and self._ratio() != (1, 1)
         if degrees or self.max_shear_ratio or scale != (1, 1) or stretched:
-            steps.append(
-                images.RandomAffine(
-                    degrees,
-                    self.max_shear_ratio,
-                    scale,
-                    fill=self.fill_value,
-                    whole_degrees=True,
-                    scale_canvas=True,
-                )
-            )
+            steps.append(Warp(degrees, self.max_shear_ratio, scale, fill=self.fill_value))
         if stretched:
             steps.append(_Stretch(self._ratio()))
         if self.pad:

@@ -74,7 +74,7 @@ def ImageRecordIter(
         header=True,
         index=False,
         index_path=paths_of(path_imgidx, "[!.]*.idx") if is_given(path_imgidx) else None,
-        list_path=path_imglist if is_given(path_imglist) else None,
+        label_path=path_imglist if is_given(path_imglist) else None,
         dtype="float32",
         ids=True,
     )

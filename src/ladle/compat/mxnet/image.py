@@ -9,7 +9,7 @@ from ladle import images
 from ladle._extras import require
 from ladle.compat.mxnet._errors import as_mxnet_error
 from ladle.compat.mxnet.nd import NDArray
-from ladle.images import _codecs
+from ladle.images._codecs import stored_channels
 
 __all__ = ["imdecode"]
 
@@ -32,12 +32,7 @@ def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: Any = None) -> N
 def _decode(data: bytes, channels: int | None, exif: bool) -> np.ndarray:
     """`channels` is None for as many as the file has."""
     with as_mxnet_error():
-        if channels is None:
-            with _codecs._reading(data) as kind:
-                image = _codecs._open(data, kind)
-            grey = image.getbands() in (("1",), ("L",), ("I",))
-            channels = 4 if image.has_transparency_data else 1 if grey else 3
-        return images.decode(data, channels=channels, exif=exif)
+        return images.decode(data, channels=channels or stored_channels(data), exif=exif)
 
 
 def _encode(pixels: np.ndarray, suffix: str, quality: int) -> bytes:
