@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from ladle._cli import options
+from ladle._cli.summary import count_of
 from ladle._cli.terminal import plain, say
 from ladle._data.source import Source
 from ladle._formats.read import read, stream
@@ -54,7 +55,7 @@ def run(
         length = _save(pieces(), out, append, overwrite)
     for note in notes:
         say(plain(note))
-    say(plain(f"{out} has {length:,} samples"))
+    say(plain(f"{out} has {count_of(length, 'sample')}"))
 
 
 def _save(pieces: Iterator[Source], out: Path, append: bool, overwrite: bool) -> int:

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from ladle._cli.summary import count_of
 from ladle._cli.terminal import plain, say, size
 from ladle._formats.files import existing
 from ladle._formats.progress import progress
@@ -35,5 +36,5 @@ def _check(path: Path) -> bool:
         say(plain(f"{path} is damaged: {fault}"))
     if not faults:
         block = snapshot.block
-        say(plain(f"{path} is sound: {block.length:,} samples, {size(block.nbytes)}"))
+        say(plain(f"{path} is sound: {count_of(block.length, 'sample')}, {size(block.nbytes)}"))
     return not faults
