@@ -29,6 +29,7 @@ def write(path, x=X, file_options=None, **layout):
         {"x": X.astype(np.complex64)},
         {"file_options": {"userblock_size": 512}},
         {"chunks": (16, 3, 2)},
+        {"chunks": (1, 3, 2)},
         {"compression": "gzip", "shuffle": True},
     ],
 )

@@ -97,7 +97,7 @@ class StoredArray:
             found = array[rows].copy() if isinstance(rows, slice) else array[rows]
         else:
             try:
-                found = array[rows] if isinstance(rows, slice) else _one_by_one(array, rows)
+                found = _rows_of(array, rows)
             except OSError as error:
                 raise OSError(f"{self.path}: cannot read {self.name!r} ({error})") from None
         return found if found.dtype == self.dtype else named.cast(self.path, found, self.dtype)
@@ -133,8 +133,10 @@ class StoredArray:
         return self._opened[1]
 
 
-def _one_by_one(array: Any, rows: np.ndarray) -> np.ndarray:
-    """Several times quicker than a single selection, which HDF5 tests against every chunk."""
+def _rows_of(array: Any, rows: slice | np.ndarray) -> np.ndarray:
+    if isinstance(rows, slice) or not array.chunks or array.size < 256 * math.prod(array.chunks):
+        return array[rows]
+    # HDF5 tests a selection against every chunk, so among many, single rows are quicker.
     found = np.empty((len(rows), *array.shape[1:]), array.dtype)
     for place, row in enumerate(rows.tolist()):
         found[place] = array[row]
