@@ -240,6 +240,12 @@ def test_batches_of_every_form():
     )
 
 
+@pytest.mark.parametrize("mode", ["P", "CMYK", "YCbCr", "1", "L", "LA", "RGB"])
+def test_images_of_pillow_give_their_colours(mode):
+    image = Image.fromarray(PIXELS).convert(mode)
+    assert np.array_equal(run([image], channels=3)[0], image.convert("RGB"))
+
+
 def test_draws_depend_on_the_seeds_alone():
     data = ladle.arrays({"image": [encode(scene(seed=i)) for i in range(12)]})
     steps = images.RandomAffine(10, 1), images.RandomCrop(28), images.RandomHLS(10, 50, 40)

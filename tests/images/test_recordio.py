@@ -199,6 +199,25 @@ def test_a_bad_image_is_named_or_replaced_with_its_label(tmp_path):
             assert np.array_equal(image, images.decode(FILES[label]))
 
 
+@pytest.mark.parametrize("line", ["0\t1\t5", "0 1 5", "0;1;0,5;a.jpg", "0,1,5,"])
+def test_a_label_is_not_taken_for_a_path_that_is_never_opened(tmp_path, line):
+    images.write_rec(ladle.arrays({"image": FILES[:1]}), tmp_path / "a.rec")
+    (tmp_path / "a.lst").write_text(line)
+    with pytest.raises(ValueError, match="line 1: expected labels"):
+        ladle.read(tmp_path / "a.rec", label_path=tmp_path / "a.lst")
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    images.write_rec(ladle.arrays({"image": FILES[:1]}), "~/a.rec")
+    stats = images.statistics(ladle.read("~/a.rec"))
+    stats.save("~/a.npz")
+    images.write_mean("~/a.bin", stats.image)
+    assert np.allclose(images.read_mean("~/a.bin"), images.Statistics.load("~/a.npz").image)
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+
+
 def test_writing_keeps_images_labels_and_names(tmp_path):
     files, path = folder(tmp_path / "pets"), tmp_path / "out" / "pets.rec"
     assert images.write_rec(ladle.read(tmp_path / "pets"), path) == 6
@@ -220,6 +239,7 @@ def test_writing_keeps_images_labels_and_names(tmp_path):
         ({"label": np.array([0, 1e39])}, "float32"),
         ({"label": ["a", "b"]}, "numbers"),
         ({"id": np.array([4, 4])}, "twice"),
+        ({"id": np.array([0.5, 1])}, "whole"),
         ({"box": np.zeros(2)}, "'box'"),
     ],
 )

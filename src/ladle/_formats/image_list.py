@@ -81,7 +81,13 @@ def labels_by_id(paths: list[Path], ids: np.ndarray) -> tuple[np.ndarray, np.nda
     """The labels that the lists give these ids, one after another, and how many each has."""
     entries, listed = _Entries(), ", ".join(map(str, paths))
     for path in paths:
-        entries.add(path)
+        # These paths are never opened, so nothing else would show a label taken for one.
+        for name, number in zip(*entries.add(path), strict=True):
+            if _NUMBER.fullmatch(re.split("[,;|]", name)[0]):
+                raise ValueError(
+                    f"{path}, line {number}: expected labels such as 3 or 0.5 and then a path, "
+                    f"but the line ends in {name[:80]!r}"
+                )
     known, rows, repeats = np.unique(entries.ids, return_index=True, return_counts=True)
     for id in known[repeats > 1]:
         raise ValueError(f"{listed} lists the id {id} twice, so its labels are in doubt")

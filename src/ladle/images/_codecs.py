@@ -14,7 +14,6 @@ from ladle._formats.image_kinds import kind_of
 
 # Binary PGM and PPM are pixels behind a short header, so they are read where they lie.
 _RAW = re.compile(rb"P([56])\s(\d{1,9})\s(\d{1,9})\s255\s")
-_GREY = ("1",), ("L",), ("I",)
 # For each EXIF orientation: whether to swap the axes, then the steps down and across.
 _TURNS = {
     1: (False, 1, 1),
@@ -57,10 +56,13 @@ def measure(data: bytes, strict: bool) -> tuple[int, int, int | None]:
 
 
 def stored_channels(data: bytes) -> int:
-    """1 for a grey image, 4 for one with alpha, and else 3."""
     with _reading(data) as kind:
-        image = _open(data, kind)
-    return 4 if image.has_transparency_data else 1 if image.getbands() in _GREY else 3
+        return _channels(_open(data, kind))
+
+
+def from_pillow(image: Any) -> np.ndarray:
+    """The colours of an image of Pillow's, whose own array may hold a palette's places or ink."""
+    return _pixels(image, _channels(image))
 
 
 def can_shrink(data: bytes, strict: bool) -> bool:
@@ -123,6 +125,11 @@ def _turbo_size(data: bytes, strict: bool) -> tuple[int, int] | None:
 
 def _open(data: bytes, kind: str) -> Any:
     return require("PIL.Image", "images").open(io.BytesIO(data), formats=[kind])
+
+
+def _channels(image: Any) -> int:
+    grey = image.getbands() in (("1",), ("L",), ("I",))
+    return 4 if image.has_transparency_data else 1 if grey else 3
 
 
 def _pixels(image: Any, channels: int) -> np.ndarray:

@@ -134,7 +134,7 @@ class Arrays:
 
     def __init__(self, images: Any, channels: int | None) -> None:
         if isinstance(images, list | tuple):
-            stacks = [_stack(foreign.to_array(image)[None]) for image in images]
+            stacks = [_stack(_array(image)[None]) for image in images]
         else:
             stacks = [_stack(foreign.to_array(images))]
         counts = {stack.shape[3] for stack in stacks}
@@ -152,6 +152,11 @@ class Arrays:
         strides = self.sizes[:, 0] * self.channels
         corners = np.concatenate(starts) + boxes[:, 1] * strides + boxes[:, 0] * self.channels
         yield slice(None), np.stack([corners, strides], axis=1)
+
+
+def _array(image: Any) -> np.ndarray:
+    is_pillow = foreign.is_a(image, "PIL.Image", "Image")
+    return _codecs.from_pillow(image) if is_pillow else foreign.to_array(image)
 
 
 def _stack(images: np.ndarray) -> np.ndarray:

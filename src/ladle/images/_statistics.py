@@ -39,13 +39,13 @@ class Statistics:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a NumPy `.npz` archive, under exactly this name."""
         values = {name: value for name, value in vars(self).items() if value is not None}
-        with replacing(Path(path)) as file:
+        with replacing(Path(path).expanduser()) as file:
             np.savez(file, version=_VERSION, **values)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Statistics":
         try:
-            with open(path, "rb") as file:
+            with Path(path).expanduser().open("rb") as file:
                 found = np.load(file)
                 version = int(found["version"])
                 if version <= _VERSION:

@@ -24,7 +24,9 @@ def write_rec(data: Source, path: str | os.PathLike[str], *, overwrite: bool = F
     A sample is a dict with the bytes of a file as "image" or "data", and perhaps a "label" (a
     number or a vector) and an "id". Class names go into a `.classes.json` beside the records.
     """
-    path = Path(path)
+    if not isinstance(data, Source):
+        raise TypeError(f"write_rec takes a dataset, not a {type(data).__name__}; use ladle.pack")
+    path = Path(path).expanduser()
     index, names = path.with_suffix(".idx"), path.with_suffix(CLASSES_SUFFIX)
     if path.suffix.lower() != ".rec":
         raise ValueError(f"the name of a RecordIO file ends in .rec, unlike {path}")
@@ -67,8 +69,8 @@ def _records(data: Source) -> Iterator[tuple[int, bytes]]:
         for i, body in enumerate(batch[name]):
             try:
                 key = int(keys[i])
-                if key < 0:
-                    raise ValueError(f"a record's id cannot be negative, as {key} is")
+                if key < 0 or key != keys[i]:
+                    raise ValueError(f"a record's id is whole and not negative, unlike {keys[i]}")
                 yield key, frame(body if labels is None else pack(labels[i], body, key))
             except ValueError as error:
                 where = data._describe(start + i) or f"sample {start + i}"

@@ -103,7 +103,7 @@ def ImageRecordIter(
 
 def _mean(path: Path, data: Source, pipeline: images.Pipeline) -> np.ndarray:
     """It is taken over all parts, so that whichever writes the file writes the same."""
-    if not path.exists():
+    if not path.expanduser().exists():
         mean = images.statistics(data, pipeline).image
         assert mean is not None
         images.write_mean(path, mean)
