@@ -111,3 +111,10 @@ def test_libsvm_rows_and_queries_reach_torch(tmp_path):
     for data in (queries, ladle.pack(list(queries))):
         (batch,) = ladle.Loader(data, 2, to="torch")
         assert (batch["x"].values.to_dense().tolist(), batch["x"].ptr.tolist()) == (rows, [0, 2, 3])
+
+
+def test_an_h5py_dataset_of_many_chunks_is_read_in_any_order(tmp_path):
+    x, ids = np.arange(2000).reshape(1000, 2), [999, 3, 500, 3]
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        data = ladle.arrays(file.create_dataset("x", data=x, chunks=(1, 2)))
+        np.testing.assert_array_equal(data.take(ids), x[ids])

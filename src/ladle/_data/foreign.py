@@ -1,5 +1,6 @@
 """Other libraries' arrays, recognised and taken in without importing those libraries."""
 
+import math
 import sys
 from typing import Any
 
@@ -55,6 +56,10 @@ def _holds_python_numbers(value: Any) -> bool:
     return type(value) in (float, int, bool)
 
 
+def holds_integers(array: Any) -> bool:
+    return array.dtype.kind in "iu" if isinstance(array, np.ndarray) else "int" in str(array.dtype)
+
+
 def to_integers(value: Any, name: str) -> np.ndarray:
     array = to_array(value)
     if array.dtype.kind not in "iu" and array.size:
@@ -84,6 +89,18 @@ def to_rows(value: Any) -> Any:
 def is_lazy(value: Any) -> bool:
     """Whether an array stays in its file, to be read by slices or rising row numbers."""
     return is_a(value, "h5py", "Dataset") or getattr(value, "_stays_on_disk", False)
+
+
+def rows_of(column: Any, rows: slice | np.ndarray) -> np.ndarray:
+    """A slice of a column, or rows that rise without repeats."""
+    chunks = column.chunks if is_a(column, "h5py", "Dataset") else None
+    if isinstance(rows, slice) or not chunks or column.size < 256 * math.prod(chunks):
+        return column[rows]
+    # HDF5 tests a selection against every chunk, so among many, single rows are quicker.
+    found = np.empty((len(rows), *column.shape[1:]), column.dtype)
+    for place, row in enumerate(rows.tolist()):
+        found[place] = column[row]
+    return found
 
 
 def count(value: Any) -> int:

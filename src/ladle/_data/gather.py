@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ladle import _kernels
+from ladle._data import foreign
 from ladle._data.assemble import OWNERS, Assembler, is_transposed
 from ladle._data.block import Block
 from ladle._data.ragged import ptr_from
@@ -115,7 +116,7 @@ class Gather:
             distinct, back = np.unique(rows[chosen], return_inverse=True)
             run = distinct[-1] - distinct[0] < len(distinct)
             where = slice(distinct[0], distinct[-1] + 1) if run else distinct
-            out[chosen] = self._arrays[part][0][name][where][back]
+            out[chosen] = foreign.rows_of(self._arrays[part][0][name], where)[back]
         return out
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ladle._data import foreign
 from ladle._data.ragged import Ragged, ptr_from
 from ladle._data.source import Source
 from ladle._extras import require
@@ -97,7 +98,7 @@ class StoredArray:
             found = array[rows].copy() if isinstance(rows, slice) else array[rows]
         else:
             try:
-                found = _rows_of(array, rows)
+                found = foreign.rows_of(array, rows)
             except OSError as error:
                 raise OSError(f"{self.path}: cannot read {self.name!r} ({error})") from None
         return found if found.dtype == self.dtype else named.cast(self.path, found, self.dtype)
@@ -131,16 +132,6 @@ class StoredArray:
                 raise ValueError(f"{self.name!r} in {self.path} has changed; read the file again")
             self._opened = os.getpid(), _mapped(array)
         return self._opened[1]
-
-
-def _rows_of(array: Any, rows: slice | np.ndarray) -> np.ndarray:
-    if isinstance(rows, slice) or not array.chunks or array.size < 256 * math.prod(array.chunks):
-        return array[rows]
-    # HDF5 tests a selection against every chunk, so among many, single rows are quicker.
-    found = np.empty((len(rows), *array.shape[1:]), array.dtype)
-    for place, row in enumerate(rows.tolist()):
-        found[place] = array[row]
-    return found
 
 
 def _mapped(array: Any) -> Any:
