@@ -3,7 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from samples import graphs, same
 from scipy import linalg
@@ -217,3 +217,29 @@ def test_new_edges_must_leave_a_batch_whole(to):
     ]:
         with pytest.raises(ValueError, match=words):
             batch.replace(edge_index=new)
+
+
+@given(st.lists(st.tuples(st.integers(-1, 6), st.integers(-1, 6)), max_size=4))
+@example([(0, 1), (4, 3), (2, 2)])
+@example([(3, 3), (0, 0), (3, 3), (5, 5)])
+@example([(1, 0), (0, 1), (4, 2)])
+def test_new_edges_are_taken_only_if_each_graph_keeps_its_own(pairs):
+    batch = ladle.pack(Graph(np.zeros((2, 0), int), n) for n in (2, 0, 3, 1)).take(range(4))
+    owner = dict(enumerate([0, 0, 2, 2, 2, 3]))
+    heads, tails = ([owner.get(pair[side]) for pair in pairs] for side in (0, 1))
+    edges = np.array(pairs, int).reshape(-1, 2).T
+    if None not in heads and heads == tails == sorted(heads):
+        found = batch.replace(edge_index=edges).ptr_of("edges")
+        same(found, offsets(map(heads.count, range(4))))
+    else:
+        with pytest.raises(ValueError, match="the new 'edge_index'"):
+            batch.replace(edge_index=edges)
+
+
+def test_a_field_that_was_read_still_changes_and_goes():
+    graph = Graph(E, nodes={"x": np.zeros(3), "z": np.zeros(3)})
+    twin, _ = copy.copy(graph), graph.x
+    graph.z = np.ones(3)
+    assert (graph.z.sum(), twin.z.sum(), graph.replace(z=np.full(3, 2)).z.sum()) == (3, 0, 6)
+    del graph.x
+    assert (hasattr(graph, "x"), hasattr(twin, "x")) == (False, True)

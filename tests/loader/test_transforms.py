@@ -50,3 +50,11 @@ def test_with_ids_suits_every_structure():
     same(last((np.arange(5, 8),) * 2), (values, values, ids, valid))
     same(last({"v": np.arange(5, 8)}), {"v": values, "sample_id": ids, "valid": valid})
     same(last(molecules(3)).sample_id, ids)
+
+
+@pytest.mark.parametrize("label", [0.5, np.nan, np.inf, 2.0])
+def test_one_hot_takes_only_whole_floats(label):
+    data = ladle.arrays({"y": np.array([[1.0], [label]])}).map(transforms.one_hot("y", 2))
+    same(data.take([0]), {"y": np.array([[0, 1]])})
+    with pytest.raises(ValueError, match=f"label {label}"):
+        data.take([0, 1])

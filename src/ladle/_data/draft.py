@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -25,9 +25,9 @@ from ladle._data.roles import (
     check_depth,
     label,
     own_table,
+    paths_under,
 )
 
-R = TypeVar("R", bound=Record)
 _ORDERS = {None: 0, "row": BY_ROW, "col": BY_COL}
 
 
@@ -38,12 +38,11 @@ def edge_facts(sort_order: str | None, is_undirected: bool) -> int:
 
 
 class Draft:
-    """A graph in the making: a new one, a new batch of `graphs`, or a change to `base`."""
+    """A graph in the making: a change to `start`, or a new graph or batch of that class."""
 
-    def __init__(
-        self, reserved: frozenset[str], base: Record | None = None, graphs: int | None = None
-    ) -> None:
-        self.reserved, self.base = reserved, base
+    def __init__(self, start: Record | type[Record], graphs: int | None = None) -> None:
+        self.kind = start if isinstance(start, type) else type(start)
+        self.base = base = None if isinstance(start, type) else start
         self.roles: dict[Path, Role] = {}
         self.values: dict[Path, Any] = {}
         self.counts: dict[Path, int] = {SAMPLES: 1 if graphs is None else graphs}
@@ -56,6 +55,7 @@ class Draft:
             self.counts = dict(base._counts)
             self.ptrs = None if base._ptrs is None else dict(base._ptrs)
         self._named: set[Path] = set()
+        self._changed: list[Path] = []
         self._refs: list[tuple[Path, Ref, Path | None]] = []
 
     def size(self, table: Path, rows: Any) -> None:
@@ -92,12 +92,14 @@ class Draft:
             path = (*prefix, name)
             if path in self._named:
                 raise ValueError(f"the name {label(path)} is used twice; rename one of them")
-            if path[:-1] in ((), table) and name in self.reserved:
+            if path[:-1] in ((), table) and name in self.kind._reserved:
                 raise ValueError(f"a graph has its own {name!r}; give that field another name")
             check_depth(path)
             self._named.add(path)
             self.remove(path)
-            if isinstance(value, Mapping):
+            if type(value) is np.ndarray and not value.dtype.hasobject:
+                self._put(path, value, Role(table) if table else STACKED)
+            elif isinstance(value, Mapping):
                 self.add(path, value, table)
             elif isinstance(value, Ref):
                 self._refs.append((path, value, table))
@@ -187,18 +189,17 @@ class Draft:
             if len(v.shape)
         ]
         if (
-            "int" not in str(new.dtype)
+            not foreign.holds_integers(new)
             or len(old.shape) != len(new.shape)
             or shapes[:1] != shapes[1:]
         ):
             raise ValueError(f"{label(path)} must stay integers, shaped like {tuple(old.shape)}")
 
-    def _check_pointers(self) -> None:
+    def _check_pointers(self, base: Record) -> None:
         """References that were left as they were must find their table as it was."""
-        assert self.base is not None
         for path, role in self.roles.items():
-            for table in role.into if self.values[path] is self.base._values.get(path) else ():
-                if self.counts[table] != self.base._counts[table]:
+            for table in role.into if self.values[path] is base._values.get(path) else ():
+                if self.counts[table] != base._counts[table]:
                     raise ValueError(
                         f"{label(path)} points into {label(table)}, whose rows changed; "
                         "replace it too, or remove it with None"
@@ -206,7 +207,7 @@ class Draft:
 
     def remove(self, path: Path) -> None:
         if self.base is not None:
-            for old in [old for old in self.roles if old[: len(path)] == path]:
+            for old in paths_under(path, self.roles):
                 del self.roles[old], self.values[old]
 
     def _array(self, value: Any) -> Any:
@@ -216,35 +217,41 @@ class Draft:
 
     def _put(self, path: Path, value: Any, role: Role, facts: int = 0) -> None:
         self.roles[path], self.values[path] = role, value
-        self.remove((*path, FACTS))
+        self._changed.append(path)
+        if self.roles.pop((*path, FACTS), None):
+            del self.values[*path, FACTS]
         if facts:
             shape = () if self.ptrs is None else self.counts[SAMPLES]
             self._put((*path, FACTS), np.full(shape, facts, np.uint8), STACKED)
 
-    def finish(self, record: R) -> R:
-        """Check every field against its table, and fill `record`."""
+    def finish(self, into: Record | None = None) -> Any:
+        """The record, or `into` changed to it, once each field is checked against its table."""
         for pending in self._refs:
             self._add_ref(*pending)
-        for path, role in self.roles.items():
-            if role.stacked and self.ptrs is None:
-                continue
-            value, rows = self.values[path], self.counts[role.table]
-            shape = (len(value),) if isinstance(value, list) else tuple(value.shape)
-            if not shape or shape[role.axis] != rows:
-                owner = "graphs" if role.table == SAMPLES else f"rows of {label(role.table)}"
-                raise ValueError(
-                    f"{label(path)} has the shape {shape}, but there are {rows} {owner}"
-                )
-        owners = None
-        if self.base is not None:
-            self._check_pointers()
-            owners = self.base._owners
+        base = self.base
+        resized = base is None or self.counts != base._counts
+        for path in self.roles if resized else self._changed:
+            self._check_rows(path)
+        if base is not None and resized:
+            self._check_pointers(base)
+        if base is not None and len(self.counts) > 1 + len(self.nodes) + len(self.edges):
             used = {table for role in self.roles.values() for table in (role.table, *role.into)}
             for table in self.counts.keys() - used - {SAMPLES, *self.nodes, *self.edges}:
                 del self.counts[table]
                 (self.ptrs or {}).pop(table, None)
         layout = Layout(self.roles, self.nodes, self.edges)
-        return record._of(layout, self.values, self.counts, self.ptrs, owners, record)
+        owners = None if base is None else base._owners
+        return self.kind._of(layout, self.values, self.counts, self.ptrs, owners, into)
+
+    def _check_rows(self, path: Path) -> None:
+        role = self.roles.get(path)
+        if role is None or (role.stacked and self.ptrs is None):
+            return
+        value, rows = self.values[path], self.counts[role.table]
+        shape = (len(value),) if isinstance(value, list) else tuple(value.shape)
+        if not shape or shape[role.axis] != rows:
+            owner = "graphs" if role.table == SAMPLES else f"rows of {label(role.table)}"
+            raise ValueError(f"{label(path)} has the shape {shape}, but there are {rows} {owner}")
 
 
 def count_rows(fields: Mapping[Any, Any] | None) -> int | None:

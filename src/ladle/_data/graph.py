@@ -38,10 +38,10 @@ class Graph(Record):
     ) -> None:
         if num_nodes is None and (num_nodes := count_rows(nodes)) is None:
             raise ValueError("give num_nodes or a node field: edges do not show isolated nodes")
-        draft = Draft(_RESERVED)
+        draft = Draft(type(self))
         draft.size(NODES, num_nodes)
         _draw(draft, edge_index, edge_facts(sort_order, is_undirected), nodes, edges, fields)
-        draft.finish(self)
+        draft.finish(into=self)
 
     @classmethod
     def from_columns(
@@ -55,11 +55,11 @@ class Graph(Record):
         fields: Fields = None,
     ) -> "Graph":
         """A batch from fields that are already joined, with nodes numbered through all graphs."""
-        draft = Draft(_RESERVED, graphs=len(node_ptr) - 1)
+        draft = Draft(cls, graphs=len(node_ptr) - 1)
         draft.size(NODES, node_ptr)
         draft.size(EDGES, edge_ptr)
         _draw(draft, edge_index, 0, nodes, edges, fields)
-        return draft.finish(object.__new__(cls))
+        return draft.finish()
 
     def _prefix(self, table: Path) -> Path:
         return ()
@@ -97,16 +97,11 @@ class Graph(Record):
 
         None removes a field. A batch's new `edge_index` keeps each graph's edges together.
         """
-        draft = Draft(_RESERVED, self)
+        draft = Draft(self)
         for name, value in changes.items():
             draft.change((name,), value)
         _draw(draft, None, 0, nodes, edges, fields)
-        return draft.finish(object.__new__(type(self)))
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        draft = Draft(_RESERVED, self)
-        draft.change((name,), value)
-        draft.finish(self)
+        return draft.finish()
 
     def __repr__(self) -> str:
         shown = {} if self._ptrs is None else {"num_graphs": len(self)}
@@ -126,5 +121,5 @@ def _draw(
     draft.add((), fields, None)
 
 
-_RESERVED = frozenset({*dir(Graph), "nodes", "edges"})
+Graph._reserved = frozenset({*dir(Graph), "nodes", "edges"})
 pytree.add(Graph)

@@ -7,9 +7,10 @@ from ladle._data import pytree
 from ladle._data.draft import Draft, count_rows, edge_facts
 from ladle._data.graph import Fields, sort_order_of
 from ladle._data.record import Record, describe
-from ladle._data.roles import UNDIRECTED, Path, as_path, label
+from ladle._data.roles import UNDIRECTED, Path, as_path, label, paths_under
 
 Types = Mapping[Any, Any] | None
+_ABSENT = object()
 
 
 class HeteroGraph(Record):
@@ -23,20 +24,20 @@ class HeteroGraph(Record):
     __slots__ = ()
 
     def __init__(self, nodes: Types = None, edges: Types = None, fields: Fields = None) -> None:
-        _draw(Draft(_RESERVED), nodes, edges, fields).finish(self)
+        _draw(Draft(type(self)), nodes, edges, fields).finish(into=self)
 
     @classmethod
     def from_columns(
         cls, nodes: Mapping[str, Any], edges: Types = None, fields: Fields = None
     ) -> "HeteroGraph":
         """A batch from fields that are already joined. Each type maps to `(ptr, fields)`."""
-        draft = Draft(_RESERVED, graphs=len(next(iter(nodes.values()))[0]) - 1)
+        draft = Draft(cls, graphs=len(next(iter(nodes.values()))[0]) - 1)
         tables = []
         for types in (nodes, edges or {}):
             for name, (ptr, _) in types.items():
                 draft.size(_table_of(name), ptr)
             tables.append({name: columns for name, (_, columns) in types.items()})
-        return _draw(draft, tables[0], tables[1], fields).finish(object.__new__(cls))
+        return _draw(draft, tables[0], tables[1], fields).finish()
 
     def _prefix(self, table: Path) -> Path:
         return table
@@ -63,9 +64,29 @@ class HeteroGraph(Record):
     def __getattr__(self, name: str) -> Any:
         if not name.endswith("_dict") or (name,) in self._values:
             return super().__getattr__(name)
-        views = {key: self[key] for key in (*self.node_types, *self.edge_types)}
-        name = name.removesuffix("_dict")
-        return {key: getattr(view, name) for key, view in views.items() if hasattr(view, name)}
+        name, found = name.removesuffix("_dict"), {}
+        for table in (*self._layout.nodes, *self._layout.edges):
+            if (value := self._of_type(table, name)) is not _ABSENT:
+                found[table[0] if len(table) == 1 else table] = value
+        return found
+
+    def _of_type(self, table: Path, name: str) -> Any:
+        """An attribute of a node or edge type, or `_ABSENT`."""
+        if (path := (*table, name)) in self._values:
+            return self._values[path]
+        match name, len(table):
+            case ("num_nodes", 1) | ("num_edges", 3):
+                return self._counts[table]
+            case "batch", 1:
+                return self._owner(table)
+            case "ptr", 1:
+                return self._ptr(table)
+            case "sort_order", 3:
+                return sort_order_of(self._facts((*table, "edge_index")))
+            case "is_undirected", 3:
+                return bool(self._facts((*table, "edge_index")) & UNDIRECTED)
+        nested = paths_under(path, self._values)
+        return self._members(table).get(name, _ABSENT) if nested else _ABSENT
 
     def as_dict(self) -> dict[Any, Any]:
         """The graph's own fields by name, and each type's fields under the type."""
@@ -76,7 +97,7 @@ class HeteroGraph(Record):
         self, *, nodes: Types = None, edges: Types = None, fields: Fields = None, **changes: Any
     ) -> "HeteroGraph":
         """A copy with fields changed or added, type by type. None removes a field."""
-        draft = Draft(_RESERVED, self)
+        draft = Draft(self)
         for name, value in changes.items():
             draft.change((name,), value)
         for name, columns in {**(nodes or {}), **(edges or {})}.items():
@@ -86,15 +107,7 @@ class HeteroGraph(Record):
                     draft.change((*table, field), value)
                 else:
                     draft.add(table, {field: value}, table)
-        return _draw(draft, None, None, fields).finish(object.__new__(type(self)))
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        self._assign((name,), value)
-
-    def _assign(self, path: Path, value: Any) -> None:
-        draft = Draft(_RESERVED, self)
-        draft.change(path, value)
-        draft.finish(self)
+        return _draw(draft, None, None, fields).finish()
 
     def __repr__(self) -> str:
         shown = {} if self._ptrs is None else {"num_graphs": len(self)}
@@ -116,23 +129,10 @@ class TypeView:
         return TypeView, (self._graph, self._table)
 
     def __getattr__(self, name: str) -> Any:
-        graph, table = self._graph, self._table
-        if (*table, name) in graph._values:
-            return graph._values[*table, name]
-        match name, len(table):
-            case ("num_nodes", 1) | ("num_edges", 3):
-                return graph._counts[table]
-            case "batch", 1:
-                return graph._owner(table)
-            case "ptr", 1:
-                return graph._ptr(table)
-            case "sort_order", 3:
-                return sort_order_of(graph._facts((*table, "edge_index")))
-            case "is_undirected", 3:
-                return bool(graph._facts((*table, "edge_index")) & UNDIRECTED)
-        if name not in (fields := self.as_dict()):
-            raise AttributeError(f"{label(table)} has no field {name!r}, only {list(fields)}")
-        return fields[name]
+        if (value := self._graph._of_type(self._table, name)) is _ABSENT:
+            known = list(self.as_dict())
+            raise AttributeError(f"{label(self._table)} has no field {name!r}, only {known}")
+        return value
 
     def __getitem__(self, name: str) -> Any:
         return self.as_dict()[name]
@@ -190,5 +190,5 @@ def _draw(draft: Draft, nodes: Types, edges: Types, fields: Fields) -> Draft:
     return draft
 
 
-_RESERVED = frozenset({*dir(HeteroGraph), "batch", "ptr", "nodes", "edges"})
+HeteroGraph._reserved = frozenset({*dir(HeteroGraph), "batch", "ptr", "nodes", "edges"})
 pytree.add(HeteroGraph)

@@ -2,18 +2,20 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ladle._data import foreign, pytree
-from ladle._data.roles import FACTS, SAMPLES, Layout, Objects, Path, as_path, label
+from ladle._data.roles import FACTS, SAMPLES, Layout, Objects, Path, as_path, label, paths_under
 
 
 class Record:
     """One graph, or a batch of them. `_ptrs` is None for one graph."""
 
-    __slots__ = ("__weakref__", "_counts", "_layout", "_owners", "_ptrs", "_values")
+    __slots__ = ("__dict__", "__weakref__", "_counts", "_layout", "_owners", "_ptrs", "_values")
+    _reserved: ClassVar[frozenset[str]]
+    """The names that no field may take."""
     _layout: Layout
     _values: dict[Path, Any]
     _counts: dict[Path, int]
@@ -32,7 +34,10 @@ class Record:
         into: Self | None = None,
     ) -> Self:
         """A new record of these parts, or `into` with them in place of its own."""
-        self = object.__new__(cls) if into is None else into
+        if into is None:
+            self = object.__new__(cls)
+        else:
+            vars(self := into).clear()
         if owners is None:
             owners = (
                 {t: foreign.row_owners(ptrs[t], counts[t]) for t in layout.nodes} if ptrs else {}
@@ -55,10 +60,27 @@ class Record:
     def __getattr__(self, name: str) -> Any:
         if name in Record.__slots__:
             raise AttributeError(name)
-        try:
-            return self._values[name,]
-        except KeyError:
+        if (name,) not in self._values:
             return self._field((name,))
+        # Python takes long to get here, so the other fields become plain attributes too.
+        known, reserved = vars(self), self._reserved
+        for path, value in self._values.items():
+            if len(path) == 1 and type(path[0]) is str and path[0] not in reserved:
+                known[path[0]] = value
+        return self._values[name,]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._assign((name,), value)
+
+    def __delattr__(self, name: str) -> None:
+        self._assign((name,), None)
+
+    def _assign(self, path: Path, value: Any) -> None:
+        from ladle._data.draft import Draft
+
+        draft = Draft(self)
+        draft.change(path, value)
+        draft.finish(into=self)
 
     def _field(self, path: Path) -> Any:
         if path in self._values:
@@ -93,11 +115,11 @@ class Record:
 
     @property
     def num_nodes(self) -> int:
-        return sum(self._counts[table] for table in self._layout.nodes)
+        return sum(map(self._counts.__getitem__, self._layout.nodes))
 
     @property
     def num_edges(self) -> int:
-        return sum(self._counts[table] for table in self._layout.edges)
+        return sum(map(self._counts.__getitem__, self._layout.edges))
 
     def __len__(self) -> int:
         return self._counts[SAMPLES]
@@ -176,15 +198,14 @@ class Record:
 
     def __contains__(self, name: Any) -> bool:
         path = as_path(name)
-        return any(own[: len(path)] == path for own in self._values) or path in self._counts
+        return path in self._counts or bool(paths_under(path, self._values))
 
     def _map(self, function: Callable[[Any], Any]) -> Self:
         """A copy with `function` applied to every field, offset and graph number."""
-        values, ptrs, owners = (
-            arrays and {key: function(value) for key, value in arrays.items()}
-            for arrays in (self._values, self._ptrs, self._owners)
-        )
-        return self._of(self._layout, values or {}, self._counts, ptrs, owners)
+        values = {path: function(value) for path, value in self._values.items()}
+        ptrs = self._ptrs and {table: function(ptr) for table, ptr in self._ptrs.items()}
+        owners = {table: function(rows) for table, rows in self._owners.items()}
+        return self._of(self._layout, values, self._counts, ptrs, owners)
 
     def to(self, device: Any, non_blocking: bool = False) -> Self:
         """A copy on a device. NumPy arrays have only the CPU."""
@@ -233,7 +254,7 @@ class Record:
         return cls._of(layout, values, dict(counts), None if single else ptrs, owners)
 
 
-# Subclasses turn assignment into a change of field, so the slots are set directly.
+# Assignment changes a field, so the slots are set directly.
 _set_layout, _set_values, _set_counts, _set_ptrs, _set_owners = (
     vars(Record)[name].__set__ for name in ("_layout", "_values", "_counts", "_ptrs", "_owners")
 )

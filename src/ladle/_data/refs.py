@@ -69,11 +69,21 @@ def check_facts(
 def ptr_of(values: np.ndarray, targets: Sequence[np.ndarray], path: Path) -> np.ndarray:
     """Offsets for a batch's references, found from the samples that they point into."""
     lanes = values.reshape(-1, values.shape[-1]) if values.size else np.empty((2, 0), np.int64)
-    owners = np.searchsorted(targets[0], lanes[0], side="right") - 1
-    if (np.diff(owners) < 0).any():
+    # Bisection needs no more order than that of the samples, which is checked afterwards.
+    ptr = np.searchsorted(lanes[0], targets[0])
+    sizes = ptr[1:] - ptr[:-1]
+
+    def inside(rows: np.ndarray, target: np.ndarray) -> bool:
+        if not rows.size:
+            return True
+        filled = np.flatnonzero(sizes)
+        low, high = (own.reduceat(rows, ptr[filled], -1) for own in (np.minimum, np.maximum))
+        return bool(((low >= target[filled]) & (high < target[filled + 1])).all())
+
+    if ptr[0] or ptr[-1] != lanes.shape[1] or (sizes < 0).any() or not inside(lanes[0], targets[0]):
+        if not 0 <= lanes[0].min() <= lanes[0].max() < targets[0][-1]:
+            raise ValueError(f"the new {label(path)} points outside the batch")
         raise ValueError(f"the new {label(path)} must keep each graph's entries together, in order")
-    if len(owners) and not 0 <= owners[0] <= owners[-1] < len(targets[0]) - 1:
-        raise ValueError(f"the new {label(path)} points outside the batch")
-    if ((lanes[1:] < targets[-1][owners]) | (lanes[1:] >= targets[-1][owners + 1])).any():
+    if not inside(lanes[1:], targets[-1]):
         raise ValueError(f"the new {label(path)} joins rows of different graphs")
-    return np.searchsorted(owners, np.arange(len(targets[0])))
+    return ptr

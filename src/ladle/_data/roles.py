@@ -1,5 +1,6 @@
 """What a field is to its sample: whose rows it has, and which rows it points at."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -67,6 +68,11 @@ class Objects(list[Any]):
 
 def as_path(name: Any) -> Path:
     return name if isinstance(name, tuple) else (name,)
+
+
+def paths_under(prefix: Path, paths: Iterable[Path]) -> list[Path]:
+    """The paths that start with `prefix`, which is not empty."""
+    return [path for path in paths if path[0] == prefix[0] and path[: len(prefix)] == prefix]
 
 
 def own_table(path: Path, slot: int = 0) -> Path:

@@ -1,7 +1,7 @@
 """One step of an epoch: its samples, and their random draws."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -81,7 +81,7 @@ def as_transforms(transform: Transform | Iterable[Transform] | None) -> list[Tra
     return found
 
 
-def apply(transforms: list[Transform], batch: Any, step: Step) -> Any:
+def apply(transforms: Sequence[Transform], batch: Any, step: Step) -> Any:
     """Run transforms in turn, each with draws of its own."""
     for place, transform in enumerate(transforms):
         branch = (place,) if place else ()

@@ -11,6 +11,7 @@ from ladle._data.record import Record
 from ladle._data.roles import Objects, Path, check_depth
 
 _SCALARS = (str, bytes, int, float, np.generic)
+_FIELDS = (Record, np.ndarray)  # the usual ones, which are quicker to tell than a container
 
 
 def members(value: Any) -> Iterable[tuple[Any, Any]] | None:
@@ -48,23 +49,22 @@ def build(kind: type, items: dict[Any, Any]) -> Any:
 
 def map_fields(function: Callable[[Any], Any], batch: Any) -> Any:
     """The batch with `function` applied to each field. A graph or a `Ragged` is one field."""
-    found = branches(batch)
-    if found is None:
+    if isinstance(batch, _FIELDS) or (found := branches(batch)) is None:
         return function(batch)
     return build(kind_of(batch), {key: map_fields(function, value) for key, value in found})
 
 
 def map_arrays(function: Callable[[Any], Any], batch: Any) -> Any:
     """As `map_fields`, reaching into graphs and `Ragged`s."""
-
-    def inside(field: Any) -> Any:
-        if isinstance(field, Record):
-            return field._map(function)
-        if isinstance(field, Ragged):
-            return Ragged(function(field.values), function(field.ptr))
-        return function(field)
-
-    return map_fields(inside, batch)
+    if type(batch) is np.ndarray:
+        return function(batch)
+    if isinstance(batch, Record):
+        return batch._map(function)
+    if isinstance(batch, Ragged):
+        return Ragged(function(batch.values), function(batch.ptr))
+    if (found := branches(batch)) is None:
+        return function(batch)
+    return build(kind_of(batch), {key: map_arrays(function, value) for key, value in found})
 
 
 def fields(batch: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:

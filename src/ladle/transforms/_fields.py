@@ -17,9 +17,9 @@ def with_ids(batch: Any, step: Step) -> Any:
     """Add `sample_id` and `valid`: by name to a graph or a dict, and otherwise at the end."""
     added = {"sample_id": step.ids.copy(), "valid": step.valid}
     if isinstance(batch, Record | dict):
-        taken = added.keys() & (batch if isinstance(batch, dict) else batch.as_dict())
-        if taken:
-            raise ValueError(f"with_ids would overwrite the field {min(taken)!r}; rename that one")
+        for name in added:
+            if name in batch:
+                raise ValueError(f"with_ids would overwrite the field {name!r}; rename that one")
         return batch | added if isinstance(batch, dict) else batch.replace(fields=added)
     return (*((batch,) if tree.branches(batch) is None else batch), *added.values())
 
@@ -42,15 +42,17 @@ def _one_hot(field: Any, classes: int, out: str | None, dtype: Any, batch: Any, 
     labels = batch._field(path) if isinstance(batch, Record) else items[field]
     if labels.ndim > 1 and labels.shape[-1] == 1:
         labels = labels[..., 0]
-    rows = labels[..., None] == np.arange(classes)
-    if not (known := rows.any(axis=-1)).all():
-        raise ValueError(f"{label(path)} has the label {labels[~known][0]}, not 0..{classes - 1}")
-    rows = rows.astype(dtype)
+    with np.errstate(invalid="ignore"):
+        whole = labels.astype(np.int64, copy=False)
+    if (unknown := (whole != labels) | (whole.view(np.uint64) >= classes)).any():
+        raise ValueError(f"{label(path)} has the label {labels[unknown][0]}, not 0..{classes - 1}")
+    rows = np.zeros((*labels.shape, classes), dtype)
+    rows.ravel()[np.arange(0, rows.size, classes) + whole.ravel()] = 1
     if not isinstance(batch, Record):
         return tree.build(tree.kind_of(batch), items | {field if out is None else out: rows})
-    draft, table = Draft(frozenset(dir(type(batch))), batch), batch._table(path)
+    draft, table = Draft(batch), batch._table(path)
     if out is None:
         draft.change(path, rows)
     else:
         draft.add(path[:-1], {out: Apart(rows) if table == SAMPLES else rows}, table)
-    return draft.finish(object.__new__(type(batch)))
+    return draft.finish()

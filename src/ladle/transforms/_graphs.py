@@ -26,20 +26,23 @@ def self_loops(batch: Graph, step: Step | None = None, *, fill: Any = 1) -> Grap
     """Add a loop to every node, after its graph's edges. Edge fields get `fill` there."""
     _require_graph(batch, "self_loops")
     node_ptr, edge_ptr, nodes = batch.ptr, batch.ptr_of(EDGES), np.arange(batch.num_nodes)
-    old = np.arange(batch.num_edges) + node_ptr[batch.batch_of(EDGES)]
-    new, count = nodes + edge_ptr[batch.batch + 1], batch.num_edges + batch.num_nodes
+    edges, count = batch.num_edges, batch.num_edges + batch.num_nodes
+    # Rows are taken from the edges followed by the loops, in two runs for each graph.
+    runs, shifts = np.empty((2, len(batch), 2), np.int64)
+    runs[:, 0], shifts[:, 0] = edge_ptr[1:] - edge_ptr[:-1], -node_ptr[:-1]
+    runs[:, 1], shifts[:, 1] = node_ptr[1:] - node_ptr[:-1], edges - edge_ptr[1:]
+    order = np.arange(count) + shifts.ravel().repeat(runs.ravel())
     values = dict(batch._values)
     for path, role in batch._layout.roles.items():
         if path == ("edge_index", FACTS):
             values[path] = values[path] & ~np.uint8(UNDIRECTED - 1)  # no longer sorted
         elif path == ("edge_index",):
-            values[path] = np.empty((2, count), np.int64)
-            values[path][:, old], values[path][:, new] = batch.edge_index, nodes
+            values[path] = np.concatenate([values[path], [nodes, nodes]], 1).take(order, 1)
         elif EDGES in (role.table, *role.into):
             if role.into or role.axis or not isinstance(values[path], np.ndarray):
                 raise ValueError(f"self_loops cannot extend {label(path)}; select the other fields")
             rows = np.empty((count, *values[path].shape[1:]), values[path].dtype)
-            rows[old], rows[new] = values[path], fill
-            values[path] = rows
+            rows[:edges], rows[edges:] = values[path], fill
+            values[path] = rows.take(order, 0)
     ptrs = batch._ptrs and batch._ptrs | {EDGES: edge_ptr + batch._ptrs[NODES]}
     return batch._of(batch._layout, values, batch._counts | {EDGES: count}, ptrs, batch._owners)
