@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,25 @@ from ladle._store.reader import Stored
 _EVERY_FACT = 0xFF
 
 
+class _Plan(NamedTuple):
+    """All that is the same for the batches of one layout."""
+
+    unpadded: Layout
+    layout: Layout
+    fields: list[tuple[Path, Role, Any]]
+    """Each with its fill value, or None."""
+    masks: dict[Path, Role]
+    targets: set[Path]
+    """The tables that must keep a row free, for padded references to point at."""
+
+    def masked(self, padded: Any, graphs: int) -> Record:
+        values, counts, ptrs = padded._values, padded._counts, padded._ptrs
+        for path, role in self.masks.items():
+            values[path] = mask = np.zeros(counts[role.table], bool)
+            mask[: graphs if role.stacked else ptrs[role.table][graphs]] = True
+        return padded._of(self.layout, values, counts, ptrs, padded._owners)
+
+
 class Padding:
     """One dummy graph follows the real ones and owns all padding; empty graphs fill the rest."""
 
@@ -28,60 +47,74 @@ class Padding:
         roles = [field.role for field in source.schema.fields.values()]
         self._refers_once = any(role.into and role.table == SAMPLES for role in roles)
         self._fill = {"sample_id": -1, **fill}
+        self._plan: _Plan | None = None
 
     def __call__(self, batch: Any) -> Record:
         if not isinstance(batch, Record) or batch._ptrs is None:
             raise TypeError("pad=True needs a batch of graphs, but a transform gave something else")
-        counts, graphs, roles = batch._counts, len(batch), batch._layout.roles
+        plan, counts, graphs = self._plan, batch._counts, len(batch)
+        if plan is None or plan.unpadded != batch._layout:
+            plan = self._plan = self._plan_for(batch)
         sizes = {table: self._sizes.get(table, 0) for table in counts}
-        targets = {SAMPLES, *(table for role in roles.values() for table in role.into)}
         for table, rows in counts.items():
-            if rows + (table in targets) > sizes[table]:
+            if rows + (table in plan.targets) > sizes[table]:
                 raise ValueError(
                     f"the transforms left {rows} rows of {label(table)}, too many to pad to "
                     f"{sizes[table]}; apply them with data.map, so that the budget sees them"
                 )
-        for name in self._fill.keys() - {"sample_id", *roles, *(path[-1] for path in roles)}:
-            raise ValueError(f"there is a fill value for {name!r}, but the batch has no such field")
         values: dict[Path, Any] = {}
-        for path, role in roles.items():
-            value, size = batch._values[path], sizes[role.table]
+        for path, (table, _, axis, into, *_), fill in plan.fields:
+            value, size = batch._values[path], sizes[table]
             if isinstance(value, list):
                 empty = None if isinstance(value, Objects) else value[0][:0] if value else ""
                 values[path] = type(value)([*value, *[empty] * (size - graphs)])
                 continue
-            if role.into:
-                fill: Any = [counts[table] for table in role.into]
-            elif path[-1] == FACTS:
-                fill = _EVERY_FACT
-            else:
-                fill = self._fill.get(path, self._fill.get(path[-1]))
-            values[path] = _padded(value, size, role.axis, fill)
+            if into:
+                fill = [counts[target] for target in into] if into[1:] else counts[into[0]]
+            values[path] = _padded(value, size, axis, fill)
         slots = sizes[SAMPLES] + 1
         ptrs = {table: _padded(ptr, slots, 0, sizes[table]) for table, ptr in batch._ptrs.items()}
         owners = {t: _padded(rows, sizes[t], 0, graphs) for t, rows in batch._owners.items()}
-        padded = batch._of(batch._layout, values, sizes, ptrs, owners)
-        return _masked(padded, graphs, _masked_layout(padded))
+        return plan.masked(batch._of(plan.layout, values, sizes, ptrs, owners), graphs)
+
+    def _plan_for(self, batch: Record) -> _Plan:
+        roles, nodes, edges = batch._layout
+        for name in self._fill.keys() - {"sample_id", *roles, *(path[-1] for path in roles)}:
+            raise ValueError(f"there is a fill value for {name!r}, but the batch has no such field")
+        fields = []
+        for path, role in roles.items():
+            fill: Any = self._fill.get(path, self._fill.get(path[-1]))
+            dtype = getattr(batch._values[path], "dtype", np.dtype(object))
+            if dtype.kind in "biu" and np.ndim(fill) == 0 and fill and dtype.type(fill) != fill:
+                raise ValueError(f"the fill value {fill} does not suit a field of {dtype}")
+            fields.append((path, role, _EVERY_FACT if path[-1] == FACTS else fill))
+        masks: dict[Path, Role] = {("graph_mask",): STACKED}
+        for tables, name in ((nodes, "node_mask"), (edges, "edge_mask")):
+            masks |= {(*batch._prefix(table), name): Role(table) for table in tables}
+        for path in masks.keys() & roles.keys():
+            raise ValueError(f"padding would overwrite the field {label(path)}; rename it")
+        targets = {SAMPLES, *(table for role in roles.values() for table in role.into)}
+        return _Plan(batch._layout, Layout(roles | masks, nodes, edges), fields, masks, targets)
 
     def load(self, steps: Sequence[Step]) -> list[Record]:
         """Padded batches: straight from the columns, if there are any, to save a second copy."""
         data, requests = unwrapped(self._source, [step.ids for step in steps])
         if not isinstance(data, Dataset) or self._refers_once:
             return [self(batch) for batch in self._source._load(steps)]
-        gather, dummies, layout = self._stretching
+        gather, dummies, plan = self._stretching
         with data._reading(requests) if isinstance(data, Stored) else contextlib.nullcontext():
             batches = gather([np.concatenate([ids, dummies[len(ids) :]]) for ids in requests])
-        return [_masked(b, len(ids), layout) for b, ids in zip(batches, requests, strict=True)]
+        return [plan.masked(b, len(ids)) for b, ids in zip(batches, requests, strict=True)]
 
     @cached_property
-    def _stretching(self) -> tuple[Gather, np.ndarray, Layout]:
+    def _stretching(self) -> tuple[Gather, np.ndarray, _Plan]:
         """A gather with one more sample: the dummy graph of a batch that has no other."""
         data: Any = unwrapped(self._source, [])[0]
-        empty = self(data.take([]))
-        block = block_of(empty)
+        empty = data.take([])
+        block = block_of(self(empty))
         block = Block(data.schema, block.length, block.columns, block.offsets)
         dummies = np.full(self._sizes[SAMPLES], len(data))
-        return Gather([*data._blocks, block], filler=len(data)), dummies, empty._layout
+        return Gather([*data._blocks, block], filler=len(data)), dummies, self._plan_for(empty)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_stretching"}
@@ -90,29 +123,8 @@ class Padding:
 def _padded(array: np.ndarray, size: int, axis: int, fill: Any) -> np.ndarray:
     shape = list(array.shape)
     rows, shape[axis] = shape[axis], size
-    out = np.empty(shape, array.dtype)
-    view = out.swapaxes(0, axis)
-    view[:rows] = array.swapaxes(0, axis)
-    view[rows:] = array.dtype.type() if fill is None else fill
-    if array.dtype.kind in "biu" and np.ndim(fill) == 0 and fill and array.dtype.type(fill) != fill:
-        raise ValueError(f"the fill value {fill} does not suit a field of {array.dtype}")
+    view = out = np.empty(shape, array.dtype)
+    if axis:
+        view, array = out.swapaxes(0, axis), array.swapaxes(0, axis)
+    view[:rows], view[rows:] = array, array.dtype.type() if fill is None else fill
     return out
-
-
-def _masked_layout(batch: Record) -> Layout:
-    roles, nodes, edges = batch._layout
-    masks: dict[Path, Role] = {("graph_mask",): STACKED}
-    for tables, name in ((nodes, "node_mask"), (edges, "edge_mask")):
-        masks |= {(*batch._prefix(table), name): Role(table) for table in tables}
-    for path in masks.keys() & roles.keys():
-        raise ValueError(f"padding would overwrite the field {label(path)}; rename it")
-    return Layout(roles | masks, nodes, edges)
-
-
-def _masked(batch: Any, graphs: int, layout: Layout) -> Record:
-    """Add to a padded batch the masks that `layout` ends with."""
-    for path, role in list(layout.roles.items())[len(batch._values) :]:
-        real = graphs if role.stacked else batch._ptrs[role.table][graphs]
-        batch._values[path] = mask = np.zeros(batch._counts[role.table], bool)
-        mask[:real] = True
-    return batch._of(layout, batch._values, batch._counts, batch._ptrs, batch._owners)
