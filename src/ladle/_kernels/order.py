@@ -13,6 +13,18 @@ def _scramble(value: np.uint64, key: np.uint64, size: np.uint64) -> np.uint64:
     return ((bits >> np.uint64(32)) * size) >> np.uint64(32)
 
 
+@kernel
+def _rounds(
+    rows: np.ndarray, columns: np.ndarray, down: np.uint64, across: np.uint64, keys: np.ndarray
+) -> None:
+    """Round by round, not cell by cell, since each round of a cell waits for the one before."""
+    for key in keys:
+        for i in range(len(rows)):
+            row = rows[i] + _scramble(columns[i], key, down)
+            rows[i] = min(row, row - down)
+        rows, columns, down, across = columns, rows, across, down
+
+
 @kernel(nogil=False)
 def permute(positions: np.ndarray, length: int, width: int, keys: np.ndarray) -> np.ndarray:
     """Where a keyed permutation of 0..length-1 sends each position.
@@ -20,19 +32,16 @@ def permute(positions: np.ndarray, length: int, width: int, keys: np.ndarray) ->
     It is a Feistel network on a grid `width` wide that just covers `length`, with a round for each
     key. A result in the grid's few spare cells goes through again.
     """
-    out = np.empty_like(positions)
+    count, out = len(positions), np.empty_like(positions)
     across, down = np.uint64(width), np.uint64((length + width - 1) // width)
-    for i in range(len(positions)):
-        row, column = np.uint64(positions[i]) // across, np.uint64(positions[i]) % across
-        while True:
-            for k in range(0, len(keys), 2):
-                row += _scramble(column, keys[k], down)
-                row = min(row, row - down)
-                column += _scramble(row, keys[k + 1], across)
-                column = min(column, column - across)
-            if row * across + column < np.uint64(length):
-                break
-        out[i] = row * across + column
+    rows, columns = np.empty(count, np.uint64), np.empty(count, np.uint64)
+    for i in range(count):
+        rows[i], columns[i] = np.uint64(positions[i]) // across, np.uint64(positions[i]) % across
+    _rounds(rows, columns, down, across, keys)
+    for i in range(count):
+        while rows[i] * across + columns[i] >= np.uint64(length):
+            _rounds(rows[i : i + 1], columns[i : i + 1], down, across, keys)
+        out[i] = rows[i] * across + columns[i]
     return out
 
 
