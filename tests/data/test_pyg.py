@@ -1,5 +1,6 @@
 """PyG objects through `pack` and `Loader(to="pyg")`, against PyG's own collation."""
 
+import copy
 import pickle
 from collections import namedtuple
 
@@ -241,3 +242,22 @@ class Clustered(Data):
 def test_a_shift_that_is_zero_in_a_whole_chunk(sizes):
     fields = [{"cluster": torch.arange(n), "fixed_index": torch.full((2, n), 9)} for n in sizes]
     check([Clustered(x=torch.ones(3, 1), **own) for own in fields])
+
+
+@pytest.mark.parametrize(
+    "again", [copy.copy, copy.deepcopy, lambda b: pickle.loads(pickle.dumps(b)), Data.clone]
+)
+def test_a_batch_still_splits_once_it_is_copied_and_changed(again):
+    graphs = many(plain, 4)
+    batch = again(one_batch(graphs))
+    batch.ptr += 1
+    batch.twice = 2 * batch.x
+    for splitting in (batch._slice_dict, batch._inc_dict):  # as PyG's users add a field
+        splitting["twice"] = splitting["x"]
+    found = [[graph.edge_index, graph.twice] for graph in batch.to_data_list()]
+    equal(found, [[graph.edge_index, 2 * graph.x] for graph in graphs])
+
+
+def test_a_field_does_not_hide_a_method():
+    batch = ladle.pack([Data(x=torch.ones(1, 1), replace=torch.ones(1))]).take([0, 0])
+    assert (batch.x.shape, len(batch.replace()), batch["replace"].shape) == ((2, 1), 2, (2,))

@@ -254,3 +254,17 @@ def test_a_passing_fault_is_not_retried_away():
 
     with pytest.raises(OSError, match=r"once.*step 50"):
         list(Loader(np.arange(200), workers=2, transform=flaky))
+
+
+@pytest.mark.parametrize("pause", [0, 0.002])
+def test_conversion_keeps_its_turn_whichever_thread_does_it(pause):
+    values = np.arange(200)
+    values[150] = 2**40  # too large for JAX
+    found = []
+    with pytest.raises(OverflowError):
+        for batch in Loader(values, workers=2, prefetch=8, to="jax"):
+            found.append(batch)
+            if pause:
+                time.sleep(pause)
+    assert not any(isinstance(batch, np.ndarray) for batch in found)
+    assert np.concatenate(found).tolist() == list(range(150))

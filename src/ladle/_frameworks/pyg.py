@@ -2,24 +2,21 @@
 
 import functools
 import itertools
-import sys
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ladle._data import foreign, tree
-from ladle._data.graph import Graph, sort_order_of
-from ladle._data.pyg import NODE_NAMES, SIZED, is_data
-from ladle._data.ragged import ptr_from
+from ladle._data.graph import Graph
+from ladle._data.pyg import NODE_NAMES, is_data
 from ladle._data.record import Record
-from ladle._data.roles import BY_COL, BY_ROW, FACTS, FROM_INDEX, SAMPLES, UNDIRECTED, Path, Role
-from ladle._extras import require
+from ladle._data.roles import FACTS, SAMPLES, Path, Role
 from ladle._frameworks import Handoff
 from ladle._frameworks import torch as to_torch
-from ladle._frameworks.pyg_batch import LadleBatch, blank_batch
+from ladle._frameworks.pyg_batch import LadleBatch, blank_batch, later, pyg
+from ladle._frameworks.pyg_fields import Special, index, special_for
 
-pyg = require("torch_geometric", "pyg")
 torch, to_tensor = to_torch.torch, to_torch.to_tensor
 
 
@@ -64,8 +61,7 @@ class _Field(NamedTuple):
     """Within its store."""
     path: Path
     role: Role
-    special: Callable[[Record, Path, Role, Any], tuple[Any, Any]] | None
-    """Gives the value and its slices, unless they are the array and its table's offsets."""
+    special: Special | None
 
 
 class _Store(NamedTuple):
@@ -93,7 +89,7 @@ class _Plan:
         for path, role in roles.items():
             owner = next((table for table in types if path[: len(table)] == table), ())
             if path[-1] != FACTS and path[len(owner)] not in exclude:
-                field = _Field(path[len(owner) :], path, role, _special(graphs, path, role))
+                field = _Field(path[len(owner) :], path, role, special_for(graphs, path, role))
                 fields[types.get(owner)].append(field)
         axes = {
             key: {} if like is not None else _odd_axes(graphs, key, own)
@@ -124,33 +120,28 @@ class _Plan:
 
     def build(self, graphs: Record) -> Any:
         data, values, offsets = self.blank.__copy__(), graphs._values, graphs._ptrs
-        ptrs = {table: to_tensor(ptr) for table, ptr in (offsets or {}).items()}
-        ptrs[SAMPLES], zeros = _steps(graphs._counts[SAMPLES])
-        found: dict[Any, Any] = {}
+        count, odd = graphs._counts[SAMPLES], {}
         for store, own in zip(data.stores, self.stores, strict=True):
-            mapping, (slices, shifts) = store._mapping, found.setdefault(own.key, ({}, {}))
+            mapping = store._mapping
             for keys, path, role, special in own.fields:
-                rows = ptrs.get(role.table)
                 if special:
-                    value, rows = special(graphs, path, role, rows)
-                    shift = _shift(role, offsets) if special is _index else None
+                    value, odd[path] = special(graphs, path, role)
                 else:
                     value = to_tensor(values[path])
-                    shift = _shift(role, offsets) if role.into else zeros
                 if len(keys) == 1:
-                    name = keys[0]
-                    mapping[name], slices[name], shifts[name] = value, rows, shift
+                    mapping[keys[0]] = value
                 else:
-                    for holder, item in ((mapping, value), (slices, rows), (shifts, shift)):
-                        _place(holder, keys, item)
-            for name in self.follow:
-                if name in slices:
+                    _place(mapping, keys, value)
+            if self.follow:
+                slices = _slices(own.fields, offsets, count, odd)
+                for name in filter(slices.__contains__, self.follow):
                     store[f"{name}_batch"] = tree.map_fields(_owners, slices[name])
                     store[f"{name}_ptr"] = tree.map_fields(_own_ptr, slices[name])
             if own.nodes and own.counted:
                 mapping["num_nodes"] = graphs._counts[own.nodes]
                 if offsets is not None:
-                    store._num_nodes = np.diff(offsets[own.nodes]).tolist()
+                    ptr = offsets[own.nodes]
+                    store._num_nodes = (ptr[1:] - ptr[:-1]).tolist()
             if own.order:
                 store._mapping = mapping = {k: None for k in own.order if k in mapping} | mapping
             if own.nodes and own.owned and offsets:
@@ -158,19 +149,40 @@ class _Plan:
                 # A copy, since the batch splits by these offsets.
                 mapping["ptr"] = torch.from_numpy(offsets[own.nodes].copy())
         if offsets is not None:
-            slices, shifts = found.pop(None)
-            for key, (more_slices, more_shifts) in found.items():
-                slices[key], shifts[key] = more_slices, more_shifts
-            vars(data._store if self.plain else data._global_store).update(
-                _num_graphs=len(zeros), _slice_dict=slices, _inc_dict=shifts
-            )
+            kept = vars(data._store if self.plain else data._global_store)
+            kept["_num_graphs"] = count
+            kept["_slice_dict"] = later(self._by_store, _slices, offsets, count, odd)
+            kept["_inc_dict"] = later(self._by_store, _shifts, offsets, count)
         return data
 
+    def _by_store(self, function: Any, *arguments: Any) -> dict[Any, Any]:
+        found = {own.key: function(own.fields, *arguments) for own in self.stores}
+        return found.pop(None) | found
 
-@functools.lru_cache(16)
-def _steps(count: int) -> tuple[Any, Any]:
-    """The slices of a field with one row a graph, and the shifts of one that does not shift."""
-    return to_tensor(np.arange(count + 1)), to_tensor(np.zeros(count, np.int64))
+
+def _slices(fields: list[_Field], offsets: Any, count: int, odd: dict[Path, Any]) -> dict[Any, Any]:
+    """Where PyG splits each field."""
+    slices: dict[Any, Any] = {}
+    for keys, path, role, _ in fields:
+        rows = odd.get(path)
+        _place(slices, keys, to_tensor(_ptr(role.table, offsets, count)) if rows is None else rows)
+    return slices
+
+
+def _shifts(fields: list[_Field], offsets: Any, count: int) -> dict[Any, Any]:
+    """What PyG subtracts from each graph's values when it splits a batch."""
+    shifts: dict[Any, Any] = {}
+    for keys, _, role, special in fields:
+        starts = [_ptr(table, offsets, count)[:-1] for table in role.into]
+        shift = starts[0] if starts else np.zeros(count, np.int64)
+        if len(starts) == 2:
+            shift = np.stack(starts, 1)[..., None] if role.axis else np.stack(starts, 1)
+        _place(shifts, keys, to_tensor(shift) if special in (None, index) else None)
+    return shifts
+
+
+def _ptr(table: Path, offsets: Any, count: int) -> np.ndarray:
+    return np.arange(count + 1) if table == SAMPLES else offsets[table]
 
 
 def _owners(ptr: Any) -> Any:
@@ -214,89 +226,3 @@ def _place(holder: Any, keys: Path, value: Any) -> None:
         holder.append(value)
     else:
         holder[keys[-1]] = value
-
-
-def _shift(role: Role, ptrs: Any) -> Any:
-    """What PyG subtracts from each graph's values when it splits a batch."""
-    if ptrs is None:
-        return None
-    starts = [
-        ptrs[t][:-1] if t != SAMPLES else np.arange(len(ptrs[role.table]) - 1) for t in role.into
-    ]
-    if len(starts) == 1:
-        return to_tensor(starts[0])
-    pairs = np.empty((len(starts[0]), 2), np.int64)
-    pairs[:, 0], pairs[:, 1] = starts
-    return to_tensor(pairs[..., None] if role.axis else pairs)
-
-
-def _special(graphs: Record, path: Path, role: Role) -> Any:
-    if role.form == "object":
-        return _objects
-    if foreign.is_sparse(graphs._values[path]):
-        return _sparse
-    return _index if (*path, FACTS) in graphs._values else None
-
-
-def _objects(graphs: Record, path: Path, role: Role, rows: Any) -> tuple[Any, Any]:
-    values = graphs._values[path]
-    if graphs._ptrs is None:
-        return values, None
-    if values and foreign.is_a(values[0], "torch_frame", "TensorFrame"):
-        rows = to_tensor(ptr_from([frame.num_rows for frame in values]))
-        return sys.modules["torch_frame"].cat(list(values), dim=0), rows
-    return list(values), rows
-
-
-def _sparse(graphs: Record, path: Path, role: Role, rows: Any) -> tuple[Any, Any]:
-    matrix = foreign.to_csr(graphs._values[path]).asformat("csc" if role.form == "csc" else "csr")
-    matrix.sum_duplicates()
-    entries, options = to_tensor(matrix.data), {"size": matrix.shape, "check_invariants": False}
-    if role.form == "coo":
-        places = to_tensor(np.array(matrix.tocoo().coords, np.int64))
-        value = torch.sparse_coo_tensor(places, entries, is_coalesced=True, **options)
-    else:
-        make = torch.sparse_csc_tensor if role.form == "csc" else torch.sparse_csr_tensor
-        value = make(
-            *(to_tensor(a).long() for a in (matrix.indptr, matrix.indices)), entries, **options
-        )
-    tables = (role.table, *role.into)
-    return value, to_tensor(np.stack([graphs._ptr(table) for table in tables], 1))
-
-
-def _index(graphs: Record, path: Path, role: Role, rows: Any) -> tuple[Any, Any]:
-    """An `Index` or `EdgeIndex`, which remembers what each graph declared."""
-    array, each = graphs._values[path], np.ravel(graphs._values[*path, FACTS]).tolist()
-    value, facts = to_tensor(array), graphs._facts(path)
-    if not facts or not each:
-        return value, rows
-    if facts & FROM_INDEX:
-        # PyG's rule: an order holds if the first graph declares it, and it proves true.
-        for fact, side in ((BY_ROW, 0), (BY_COL, -1)):
-            if each[0] & fact & ~facts and (np.diff(np.atleast_2d(array)[side]) >= 0).all():
-                facts |= fact
-    else:
-        facts, each = facts | sum(SIZED), [own | sum(SIZED) for own in each]
-    ends = zip(*(graphs._ptr(role.into[side])[1:].tolist() for side in (0, -1)), strict=True)
-    sizes = [_known(own, pair) for own, pair in zip(each, ends, strict=True)]
-    whole, lengths = _known(facts, sizes[-1]), np.diff(graphs._ptr(role.table)).tolist()
-    if array.ndim == 1:
-        value = pyg.Index(value, dim_size=whole[0], is_sorted=bool(facts & BY_ROW))
-        kept = pyg.index.CatMetadata(
-            lengths, [size for size, _ in sizes], [bool(own & BY_ROW) for own in each]
-        )
-    else:
-        undirected = bool(facts & UNDIRECTED)
-        value = pyg.EdgeIndex(
-            value, sparse_size=whole, sort_order=sort_order_of(facts), is_undirected=undirected
-        )
-        orders = [name and pyg.edge_index.SortOrder(name) for name in map(sort_order_of, each)]
-        kept = pyg.edge_index.CatMetadata(
-            lengths, sizes, orders, [bool(own & UNDIRECTED) for own in each]
-        )
-    value._cat_metadata = kept
-    return value, rows
-
-
-def _known(facts: int, sizes: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(size if facts & fact else None for fact, size in zip(SIZED, sizes, strict=True))

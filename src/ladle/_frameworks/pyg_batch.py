@@ -1,7 +1,9 @@
 """The classes of the PyG batches that Ladle makes."""
 
+import collections
 import copy
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -45,6 +47,25 @@ class _Part:
         for axis, start, stop in zip(np.ravel(self.axes), starts, stops, strict=True):
             block = block.narrow_copy(axis, start, stop - start)
         return block.to_sparse(layout=self.value.layout)
+
+
+class _Later(collections.UserDict[Any, Any]):
+    _compute: Callable[[], dict[Any, Any]]
+    __copy__ = None  # type: ignore[assignment]
+
+    @functools.cached_property
+    def data(self) -> dict[Any, Any]:  # type: ignore[override]
+        return self._compute()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self.data,)
+
+
+def later(function: Callable[..., dict[Any, Any]], *arguments: Any) -> Any:
+    """A dict that is made when first used, for what PyG reads only to split a batch."""
+    made = object.__new__(_Later)
+    made._compute = functools.partial(function, *arguments)
+    return made
 
 
 def blank_batch(kind: type, _base_cls: type) -> Any:

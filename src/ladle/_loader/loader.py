@@ -2,8 +2,6 @@
 
 import contextlib
 import dataclasses
-import logging
-import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -15,7 +13,7 @@ from ladle._loader.maker import Maker
 from ladle._loader.shard import check_shard, resolve_shard
 from ladle._loader.sources import Feed, FeedPass, Items, as_source
 from ladle._loader.stats import Stats
-from ladle._loader.workers import Workers, chosen_count
+from ladle._loader.workers import Workers
 from ladle._order import state
 from ladle._order.budget import Budget, cutter_for, padded_sizes, sized
 from ladle._order.cutters import ByCount, BySize
@@ -23,8 +21,6 @@ from ladle._order.orders import Order, whole_number
 from ladle._order.plan import POLICIES, Cursor, OrderStream, Plan
 from ladle._order.samplers import Random, Sampler, Sequential, as_sampler, order_of
 from ladle.transforms._padding import Padding
-
-_log = logging.getLogger("ladle")
 
 
 class Loader:
@@ -59,12 +55,10 @@ class Loader:
             raise ValueError("give shuffle=True or a sampler; for both, use sampler.then(Random())")
         if timeout is not None and (workers == 0 or not timeout > 0):
             raise ValueError("a timeout must be above 0, and needs workers to watch")
-        by_size = isinstance(batch_size, Budget)
-        self._source = source = as_source(source)
-        if by_size and not isinstance(source, Feed):
-            self._source = source = sized(source.items if isinstance(source, Items) else source)
-        indexed = isinstance(source, Source)
-        if not indexed and (shuffle or sampler is not None or by_size):
+        source = as_source(source)
+        if isinstance(source, Feed) and (
+            shuffle or sampler is not None or isinstance(batch_size, Budget)
+        ):
             raise ValueError("an iterable is read in order and by count; ladle.pack it first")
         self._sampler = as_sampler(
             (Random() if shuffle else Sequential()) if sampler is None else sampler
@@ -72,28 +66,26 @@ class Loader:
         self._seed, self._last, self._shard = whole_number(seed, "seed", -(2**63)), last, shard
 
         self._cutter: ByCount | BySize
-        pad = None
+        pad, fits, replace = None, None, on_error == "replace"
         if isinstance(batch_size, Budget):
+            source = sized(source.items if isinstance(source, Items) else source)
             if batch_size.pad:
                 pad = Padding(padded_sizes(batch_size, source), batch_size.fill, source)
             self._cutter = cutter_for(batch_size, source)
+            fits = self._cutter.fits if replace else None
         else:
             self._cutter = ByCount(whole_number(batch_size, "batch_size", 1))
+        self._source: Source | Feed = source
 
-        if workers is not None:
-            workers = whole_number(workers, "workers")
-        elif processes or (timeout and source._threadsafe):
-            workers = chosen_count()
-        elif timeout or not source._threadsafe:
-            workers = 1 if timeout else 0
-        self._target = to, device
-        handoff = _frameworks.handoff(to, device)
-        transforms, replace = as_transforms(transform), on_error == "replace"
-        fits = self._cutter.fits if replace and by_size else None
-        maker = Maker(source if indexed else None, transforms, pad, replace, fits, bool(processes))
-        prefetch = None if prefetch is None else whole_number(prefetch, "prefetch", 1)
-        self._workers = Workers(maker, handoff.convert, workers, processes, prefetch, timeout)
-        self._deliver = handoff.deliver
+        indexed = source if isinstance(source, Source) else None
+        self._workers = Workers(
+            Maker(indexed, as_transforms(transform), pad, replace, fits, bool(processes)),
+            _frameworks.handoff(to, device),
+            None if workers is None else whole_number(workers, "workers"),
+            processes,
+            None if prefetch is None else whole_number(prefetch, "prefetch", 1),
+            timeout,
+        )
 
         self._cursor = self._start = Cursor()
         self._owner: object = None  # the pass that is running, or was left, in the cursor's epoch
@@ -101,7 +93,7 @@ class Loader:
         self._told: int | None = None  # what `len` last gave
         self._stats = Stats()
         self._cache: dict[str, tuple[Any, Any]] = {}
-        if indexed and type(self._sampler).__module__ == Sampler.__module__:
+        if indexed is not None:
             self._order(0, self._seed)  # a sampler that cannot suit the source raises now
 
     def __iter__(self) -> Iterator[Any]:
@@ -112,56 +104,35 @@ class Loader:
         return self._pass(with_steps=True)
 
     def _pass(self, with_steps: bool) -> Iterator[Any]:
-        clock = time.perf_counter
-        began = asked = clock()
         start = self._cursor = self._start = self._due()
         self._owner = me = object()
         self._running, self._stats = True, Stats()
-        stats, deliver, feed = self._stats, self._deliver, None
+        plan, feed = self._plan(), None
         if isinstance(self._source, Feed):
             assert isinstance(self._cutter, ByCount)
-            feed = FeedPass(self._source, self._cutter.size * self._plan().world, start.tail)
+            feed = FeedPass(self._source, self._cutter.size * plan.world, start.tail)
         stream = feed or OrderStream(self._order(start.epoch, self._seed))
         ending: list[Cursor] = []
-        steps = _noting_end(self._plan().steps(stream, self._seed, start), ending)
-        results = self._workers.results(steps, feed, start)
+        steps = _noting_end(plan.steps(stream, self._seed, start), ending)
+        batches, cursor = self._workers.batches(steps, start, self._stats, feed), start
 
-        def move(cursor: Cursor) -> None:
+        def finish(following: Cursor) -> None:
+            if feed:
+                feed.finish(following.tail)
             if self._owner is me:
-                self._cursor = cursor
-            if cursor.epoch != start.epoch:
-                results.close()
-                if feed:
-                    feed.finish(cursor.tail)
-                if self._owner is me:
-                    self._owner, self._running = None, False
+                self._jump(following)
 
         try:
-            for made, cursors in results:
-                stats.gathering += made.gathering
-                stats.transforming += made.transforming
-                stats.converting += made.converting
-                for index, reason in made.replaced:
-                    stats.replaced += 1
-                    _log.warning("step %d of epoch %d replaced %s", index, start.epoch, reason)
-                for (batch, step), cursor in zip(made.pairs, cursors, strict=False):
-                    if deliver:
-                        batch = deliver(batch)
-                    move(cursor)
-                    stats.steps += 1
-                    stats.samples += len(step.ids)
-                    now = clock()
-                    stats.waiting += now - asked
-                    stats.elapsed = now - began
-                    yield (batch, step) if with_steps else batch
-                    asked = clock()
-                if made.error is not None:
-                    raise made.error
-            if not stats.steps:
-                move(ending[0])
-            stats.elapsed = clock() - began
+            for batch, step, cursor in batches:
+                if cursor.epoch != start.epoch:
+                    finish(cursor)
+                elif self._owner is me:
+                    self._cursor = cursor
+                yield (batch, step) if with_steps else batch
+            if cursor is start:
+                finish(ending[0])
         finally:
-            results.close()
+            batches.close()
             if self._owner is me:
                 self._running = False
 
@@ -243,12 +214,7 @@ class Loader:
 
     def __getstate__(self) -> dict[str, Any]:
         # Trainers that spawn their ranks pickle the loader.
-        workers = dataclasses.replace(self._workers, convert=None)
-        return vars(self) | {"_workers": workers, "_deliver": None, "_cache": {}, "_running": False}
-
-    def __setstate__(self, kept: dict[str, Any]) -> None:
-        vars(self).update(kept)
-        self._workers.convert, self._deliver = _frameworks.handoff(*self._target)
+        return vars(self) | {"_cache": {}, "_running": False}
 
 
 class _SamplerHandle:

@@ -1,11 +1,10 @@
 """Making the batches of some steps. A worker process gets a copy of this."""
 
 import contextlib
-import itertools
 import random
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -35,18 +34,29 @@ class Made:
     gathering: float = 0.0
     transforming: float = 0.0
     converting: float = 0.0
+    converted: bool = False
+
+    def convert(self, function: Callable[[Any], Any]) -> None:
+        started = time.perf_counter()
+        for place, (batch, step) in enumerate(self.pairs):
+            try:
+                self.pairs[place] = function(batch), step
+            except Exception as error:
+                self.pairs, self.error = self.pairs[:place], error
+                break
+        self.converting, self.converted = time.perf_counter() - started, True
 
 
 @dataclass(frozen=True)
 class Maker:
     source: Any
     """None for an iterable, whose samples come with the steps."""
-    transforms: list[Transform]
-    pad: Padding | None
-    replace: bool
-    fits: Callable[[np.ndarray], bool] | None
+    transforms: Sequence[Transform] = ()
+    pad: Padding | None = None
+    replace: bool = False
+    fits: Callable[[np.ndarray], bool] | None = None
     """Whether a batch with replaced samples keeps to the loader's limits."""
-    seed_globals: bool
+    seed_globals: bool = False
 
     @cached_property
     def is_columnar(self) -> bool:
@@ -63,10 +73,12 @@ class Maker:
             if loaded and not self.transforms:
                 made.pairs = list(zip(loaded, steps, strict=True))
                 return made
-        for step, batch in itertools.zip_longest(steps, loaded):
+        loaded.reverse()
+        for step in steps:
             started = time.perf_counter()
             try:
-                self._make(source, step, made, batch)
+                # Once a batch is let go, the next transform gets its memory, still in the cache.
+                self._make(source, step, made, loaded.pop() if loaded else None)
             except Exception as error:
                 quick = time.perf_counter() - started < _SEARCH_SECONDS
                 if not self._recover(source, step, error, made, quick):

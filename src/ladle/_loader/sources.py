@@ -66,8 +66,6 @@ class Held:
 class Feed:
     """A plain iterable, whose samples are numbered as they come."""
 
-    _threadsafe = False
-
     def __init__(self, iterable: Iterable[Any]) -> None:
         self.iterable = iterable
         self.rolled: tuple[tuple[int, ...], list[Any]] = (), []

@@ -15,8 +15,10 @@ from ladle._data.record import Record
 from ladle._data.roles import EDGES, NODES, Path, check_depth, label
 from ladle._data.source import Source
 from ladle._data.step import Step
+from ladle._frameworks import Handoff
 from ladle._frameworks.pyg import Converter, to_tensor
 from ladle._loader.maker import Maker
+from ladle._loader.stats import Stats
 from ladle._loader.workers import Workers
 from ladle._order.plan import Cursor
 from ladle.compat.pyg._collate import Collater, exactly
@@ -31,19 +33,15 @@ class Packed:
 
     def __init__(self, source: Source, convert: Convert) -> None:
         self.source, self.convert = source, convert
-        maker = Maker(source, [], pad=None, replace=False, fits=None, seed_globals=False)
-        self._workers = Workers(maker, convert, None, processes=False, prefetch=None, timeout=None)
+        self._workers = Workers(Maker(source), Handoff(convert))
 
     def ahead(self, order: np.ndarray, size: int) -> Iterator[Any]:
         """The batches of an order that is known, made as the native loader makes them."""
         cursor, cuts = Cursor(), enumerate(range(0, len(order), size))
         steps = ((Step(order[at : at + size], order[:0], index=i), cursor) for i, at in cuts)
-        with contextlib.closing(self._workers.results(steps, None, cursor)) as results:
-            for made, _ in results:
-                for batch, _ in made.pairs:
-                    yield batch
-                if made.error is not None:
-                    raise made.error
+        with contextlib.closing(self._workers.batches(steps, cursor, Stats())) as batches:
+            for batch, _, _ in batches:
+                yield batch
 
 
 def pack(contents: Contents, collater: Collater) -> Packed:
