@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-_SMALLEST, _MOST_SPARE = 1 << 18, 1 << 30  # bytes
+_MOST_SPARE = 1 << 30  # bytes
 _active: ContextVar["Recycler | None"] = ContextVar("recycler", default=None)
 
 
@@ -27,11 +27,13 @@ class Recycler:
     come back from any thread at any moment.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, smallest: int = 1 << 18) -> None:
+        """Arrays of fewer bytes than `smallest` are not worth keeping."""
+        self._smallest = smallest
         self._spare: dict[int, np.ndarray] = {}
 
     def __reduce__(self) -> Any:
-        return Recycler, ()
+        return Recycler, (self._smallest,)
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -44,7 +46,7 @@ class Recycler:
     def empty(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         """As `numpy.empty`. The memory comes back when no view or tensor of it is left."""
         size = int(math.prod(shape)) * np.dtype(dtype).itemsize
-        if size < _SMALLEST:
+        if size < self._smallest:
             return np.empty(shape, dtype)
         for key, block in reversed(self._spare.copy().items()):
             if size <= len(block) <= 2 * size and self._spare.pop(key, None) is block:
