@@ -24,7 +24,7 @@ from ladle._order.plan import Cursor
 _log = logging.getLogger("ladle")
 
 # Waking a thread costs more than a quick step, so a job holds several: about this much work.
-_JOB_SECONDS, _MOST_STEPS_A_JOB = 1e-3, 16
+_JOB_SECONDS, _MOST_STEPS_A_JOB = 3e-3, 16
 # Left to choose, a loader starts threads once a step takes this long: far sooner for a plain
 # gather, which mostly runs without the GIL. Below that, one thread works ahead of a busy loop.
 _WORTH_THREADS, _GATHER_WORTH_THREADS = 200e-6, 15e-6
