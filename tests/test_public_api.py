@@ -11,11 +11,22 @@ from pathlib import Path
 import typer
 
 from ladle._cli import commands
+from ladle._data.hetero import TypeView
 from ladle._formats.read import formats
+from ladle._loader.stats import Stats
+from ladle._sampling.links import Links
+from ladle.distributed._rpc import Traffic
 
 HERE = Path(__file__).parent
 NATIVE = ["ladle", "ladle.samplers", "ladle.transforms", "ladle.images", "ladle.distributed"]
-ONLY_RECEIVED = {"Step", "DistributedGraph"}  # users never call these classes
+# Users get objects of these classes, and never call them.
+ONLY_RECEIVED = {"Step", "DistributedGraph", "Report"}
+UNNAMED = {
+    "ladle.Loader.stats()": Stats,
+    "ladle.HeteroGraph[type]": TypeView,
+    "ladle.Neighborhood.links()": Links,
+    "ladle.distributed.DistributedGraph.stats()": Traffic,
+}
 DROP_INS = [f"ladle.compat.{peer}" for peer in ("pyg", "pgl", "mxnet", "mindspore")]
 
 
@@ -27,10 +38,12 @@ def signature(function):
 
 def class_lines(name, cls):
     own = [base for base in cls.__mro__ if base.__module__.startswith("ladle")]
-    built = cls.__name__ not in ONLY_RECEIVED and any("__init__" in vars(base) for base in own)
+    received = cls.__name__ in ONLY_RECEIVED or name in UNNAMED
+    built = not received and any("__init__" in vars(base) for base in own)
     yield name + (signature(cls.__init__) if built else "")
-    for member in sorted({key for base in own for key in vars(base) if key[0] != "_"}):
-        value = getattr(cls, member)
+    keys = {key for base in own for key in (*vars(base), *inspect.get_annotations(base))}
+    for member in sorted(key for key in keys if key[0] != "_"):
+        value = getattr(cls, member, None)
         called = inspect.isfunction(value) or inspect.ismethod(value)
         yield f"{name}.{member}{signature(value) if called else ''}"
 
@@ -49,6 +62,8 @@ def module_lines(module):
 def surface():
     for module in NATIVE + DROP_INS:
         yield from module_lines(importlib.import_module(module))
+    for name, cls in UNNAMED.items():
+        yield from class_lines(name, cls)
     for name, found in sorted(formats().items()):
         options = inspect.signature(found.read).parameters.values()
         yield f"format {name}: " + ", ".join(

@@ -10,6 +10,9 @@ from ladle._data import foreign, pytree
 class Ragged:
     """Any count along the first axis. In a batch, sample i is `values[ptr[i]:ptr[i + 1]]`."""
 
+    values: Any
+    ptr: Any
+
     def __init__(self, values: Any, ptr: Any = None) -> None:
         self.values, self.ptr = values, ptr
         pytree.register()

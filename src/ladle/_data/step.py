@@ -27,6 +27,10 @@ def draws(key: int, positions: np.ndarray) -> np.ndarray:
 class Step:
     """What a batch is made from: `epoch`, `index` in that epoch, and the samples' `ids`."""
 
+    epoch: int
+    index: int
+    ids: np.ndarray
+
     def __init__(
         self,
         ids: np.ndarray,

@@ -40,6 +40,9 @@ class _Service:
 class DistributedGraph:
     """A graph whose parts lie with the ranks of a job. Give it to `ladle.Neighborhood`."""
 
+    rank: int
+    world: int
+
     def __init__(self, path: Path, cache: int, timeout: float) -> None:
         if not isinstance(cache, int | np.integer) or isinstance(cache, bool) or cache < 0:
             raise ValueError(f"cache must be a number of nodes, not {cache!r}")
