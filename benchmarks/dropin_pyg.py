@@ -85,7 +85,7 @@ def disk(ladle):
 
 def both(title, setup, **options):
     pair = {name: Contender(setup, ladle=name == "Ladle", **options) for name in ("Ladle", "PyG")}
-    compare(title, "graphs", pair)
+    compare(title, "graphs", pair, rounds=11)
 
 
 TOPICS = {

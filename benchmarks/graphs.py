@@ -78,7 +78,10 @@ def pyg_loader(workload, size, workers=0):
 def pgl_batches(size):
     import gc
 
+    import paddle
     import pgl
+
+    paddle.disable_signal_handler()  # or it reports the harness's stop as a crash
 
     graphs, labels = [], []
     for own in workloads.each_molecule(workloads.molecules()):
@@ -126,7 +129,7 @@ def speed(workload, size):
     if workload == "molecules":
         contenders["PGL"] = Contender(pgl_batches, "pgl", size=size)
         contenders["memcpy"] = Contender(memcpy, size=size)
-    compare(f"{workload}, batch {size}", "graphs", contenders, rounds=7)
+    compare(f"{workload}, batch {size}", "graphs", contenders, rounds=15)
 
 
 def packing():
