@@ -258,3 +258,19 @@ def test_node_files_that_do_not_fit(tmp_path, monkeypatch, options, message):
     save(tmp_path, "0\n1\n2\n", "n.csv")
     with pytest.raises(ValueError, match=message):
         read(tmp_path, "2,0\n", **options)
+
+
+def test_labels_beside_a_shuffled_node_table_are_ambiguous(tmp_path):
+    np.save(tmp_path / "y.npy", np.arange(3))
+    files = {
+        "node_path": save(tmp_path, "id\n2\n0\n1\n", "n.csv"),
+        "label_path": tmp_path / "y.npy",
+    }
+    with pytest.raises(ValueError, match="sort the table by id"):
+        read(tmp_path, "2,0\n", **files)
+
+
+def test_a_column_of_text_in_one_list_only_is_left_out(tmp_path):
+    one = save(tmp_path, "source,target,weight\n0,1,5\n", "one.csv")
+    two = save(tmp_path, "source,target,note,weight\n1,2,old,7\n", "two.csv")
+    assert ladle.read([one, two], format="edges")[0].edge_attr.tolist() == [[5], [7]]

@@ -15,6 +15,7 @@ from ladle._formats.delimited.joining import joined
 from ladle._formats.delimited.targets import Chosen
 from ladle._formats.format import Format, Match, passes_on
 from ladle._formats.growing import Growing, expected_pieces
+from ladle._formats.labels import wants_index
 
 _SUFFIXES = (".csv", ".tsv", ".tab")
 
@@ -57,7 +58,7 @@ class _Job:
             for table in self.label_tables:
                 at = _label_columns(table, label, self.label_tables[0])
                 self.y.append(targets.request(table, at, labels, dtype))
-        elif labels is not None:
+        elif wants_index(labels):
             raise ValueError(f"labels={labels!r} needs label= or label_path= to say where they are")
         else:
             self.notes.append("There is no y: label= names its column, or label_path= its file.")

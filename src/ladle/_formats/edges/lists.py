@@ -46,11 +46,15 @@ class EdgeList:
         if self.at[0] == self.at[1]:
             both = table.title(self.at[0])
             raise ValueError(f"both ends would be {both} of {path}; pass source= and target=")
-        self.others = [i for i in range(self.first, table.width) if i not in self.at]
+        others = [i for i in range(self.first, table.width) if i not in self.at]
+        self.others = [i for i in others if table.layout.numeric[i]]
         self.text = [ids.are_text(table, at) for at in self.at]
         self.notes = list(table.layout.notes)
         if self.first and 0 not in self.at:
             self.notes.append(f"The edge numbers in {table.title(0)} were left out.")
+        for i in others:
+            if i not in self.others:
+                self.notes.append(f"The text in {table.title(i)} was left out.")
         self.bipartite = re.search(r"^% *bip\b", table.layout.above, re.MULTILINE) is not None
         if table.names is None and all(self.text):
             self._refuse_doubt(chosen=target is not None)
@@ -105,9 +109,7 @@ class EdgeList:
         wanted: dict[str, Columns] = {}
         for i in self.others:
             seen = [row[i] for _, row in table.layout.sample if len(row) > i]
-            if not table.layout.numeric[i]:
-                self.notes.append(f"The text in {table.title(i)} was left out.")
-            elif (
+            if (
                 all(map(str.isdecimal, seen))
                 and max(map(float, seen), default=0) > _EXACT_IN_FLOAT32
             ):

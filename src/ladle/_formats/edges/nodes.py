@@ -111,6 +111,13 @@ def _with_array(nodes: Nodes | None, field: str, path: Path) -> Nodes:
         nodes = Nodes(rows, f"the {rows:,} rows of {path}, numbered from 0")
     if rows != len(nodes):
         raise ValueError(f"{path} has {rows:,} rows for {len(nodes):,} nodes, {nodes.origin}")
+    known = nodes.known
+    numbered = isinstance(known, np.ndarray) and np.ptp(known) == rows - 1
+    if numbered and (known[1:] < known[:-1]).any():
+        raise ValueError(
+            f"the rows of {path} may follow the node ids or the node table, whose ids are out of "
+            "order; sort the table by id, or put the labels in it and pass label="
+        )
     if field in nodes.fields:
         raise ValueError(f"both the node table and {path} give y; pass ignore= for the column")
     nodes.fields[field] = values
