@@ -90,3 +90,10 @@ def test_a_store_for_another_graph_is_refused(rows):
     store.put("nodes", "z", np.ones(rows))
     with pytest.raises(ValueError, match=f"{rows} rows, but the graph has 60"):
         ladle.Neighborhood(random_graph(), [2], store)
+
+
+def test_pyg_data_may_hold_its_edges_in_numpy():
+    from torch_geometric.data import Data
+
+    data = Data(x=np.arange(3.0)[:, None], edge_index=np.array([[2], [0]]))
+    assert ladle.Neighborhood(data, [1]).sample([0]).x.tolist() == [[0], [2]]

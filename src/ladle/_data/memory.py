@@ -27,13 +27,13 @@ class Recycler:
     come back from any thread at any moment.
     """
 
-    def __init__(self, smallest: int = 1 << 18) -> None:
-        """Arrays of fewer bytes than `smallest` are not worth keeping."""
-        self._smallest = smallest
+    def __init__(self, smallest: int = 1 << 18, most: int | None = None) -> None:
+        """It keeps arrays of `smallest` bytes or more, and at `most` that many."""
+        self._smallest, self._most = smallest, most
         self._spare: dict[int, np.ndarray] = {}
 
     def __reduce__(self) -> Any:
-        return Recycler, (self._smallest,)
+        return Recycler, (self._smallest, self._most)
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -64,7 +64,7 @@ class Recycler:
     def _keep(self, block: np.ndarray) -> None:
         self._spare[id(block)] = block
         room = _MOST_SPARE
-        for key, kept in reversed(self._spare.copy().items()):
+        for place, (key, kept) in enumerate(reversed(self._spare.copy().items())):
             room -= len(kept)
-            if room < 0:
+            if room < 0 or (self._most is not None and place >= self._most):
                 self._spare.pop(key, None)

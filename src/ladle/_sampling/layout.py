@@ -158,6 +158,8 @@ def _from_pyg(data: Any) -> Record:
             if rows and "batch" not in name and data.__cat_dim__(name, value, store) == 0:
                 prefix = () if store._key is None else as_path(store._key)
                 held[*prefix, name], store[name] = value, torch.empty(len(value), 0)
+            elif isinstance(value, np.ndarray) and value.dtype.kind in "iu":
+                store[name] = torch.tensor(value)
     graph = pyg.collate([data], [0])
     graph._values.update({path: foreign.to_array(value) for path, value in held.items()})
     return graph

@@ -68,7 +68,7 @@ class Pipeline:
         self._steps, self._field, self._seed = steps, field, seed
         self._interpolation, self._antialias = interpolation, bool(antialias)
         self._draft = draft
-        self._planar, self._memory = layout == "NCHW", Recycler(1 << 20)
+        self._planar, self._memory = layout == "NCHW", Recycler(1 << 20, most=2)
         self._decoding = Decoding(channels and int(channels), exif, strict, max_pixels)
 
     def __repr__(self) -> str:
