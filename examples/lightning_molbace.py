@@ -45,6 +45,17 @@ class Classifier(lightning.LightningModule):
         self.train_batches.set_epoch(self.current_epoch)
         return self.train_batches
 
+    def on_save_checkpoint(self, checkpoint):
+        checkpoint["loader"] = self.train_batches.state_dict()
+
+    def on_load_checkpoint(self, checkpoint):
+        # Lightning loads the state too, but after `len`, which it changes on other ranks.
+        self.train_batches.load_state_dict(checkpoint["loader"])
+        if checkpoint["loader"]["step"] == 0:
+            # The epoch is over, but on fewer ranks Lightning would count its steps into the next.
+            done = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]["current"]
+            done.update(dict.fromkeys(done, 10**9))
+
     def val_dataloader(self, shard="auto"):
         ids = ladle.transforms.with_ids
         return ladle.Loader(self.valid_data, 50, shard=shard, transform=ids, to="torch")
