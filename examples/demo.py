@@ -1,4 +1,7 @@
-"""A first look at Ladle: `python examples/demo.py [PATH]`, or `make demo [DATA=PATH]`."""
+"""A first look at Ladle: `python examples/demo.py [PATH]`, or `make demo [DATA=PATH]`.
+
+It prints with the command line's private helpers, so it is no pattern for your own programs.
+"""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Train a GIN on NCI1, or any TU folder, with stratified folds and PyG's layers.
+"""Train a GIN on NCI1, or a TU folder with node labels, with stratified folds and PyG's layers.
 
 python examples/gin_nci1.py path/to/NCI1 [--folds 10] [--epochs 100] [--loader pyg]
 """

@@ -6,6 +6,7 @@ import importlib
 import inspect
 import pkgutil
 import re
+import tomllib
 from pathlib import Path
 
 import typer
@@ -16,6 +17,7 @@ from ladle._formats.read import formats
 from ladle._loader.stats import Stats
 from ladle._sampling.links import Links
 from ladle.distributed._rpc import Traffic
+from ladle.images._plan import Operation
 
 HERE = Path(__file__).parent
 NATIVE = ["ladle", "ladle.samplers", "ladle.transforms", "ladle.images", "ladle.distributed"]
@@ -40,7 +42,10 @@ def class_lines(name, cls):
     own = [base for base in cls.__mro__ if base.__module__.startswith("ladle")]
     received = cls.__name__ in ONLY_RECEIVED or name in UNNAMED
     built = not received and any("__init__" in vars(base) for base in own)
-    yield name + (signature(cls.__init__) if built else "")
+    if name not in UNNAMED:
+        yield name + (signature(cls.__init__) if built else "")
+    if issubclass(cls, Operation):  # an image step is only ever given to a pipeline
+        return
     keys = {key for base in own for key in (*vars(base), *inspect.get_annotations(base))}
     for member in sorted(key for key in keys if key[0] != "_"):
         value = getattr(cls, member, None)
@@ -48,11 +53,11 @@ def class_lines(name, cls):
         yield f"{name}.{member}{signature(value) if called else ''}"
 
 
-def module_lines(module):
+def module_lines(module, path):
     for member in module.__all__:
-        name, value = f"{module.__name__}.{member}", getattr(module, member)
+        name, value = f"{path}.{member}", getattr(module, member)
         if inspect.ismodule(value):
-            yield from () if value.__name__ in NATIVE else module_lines(value)
+            yield from () if value.__name__ in NATIVE else module_lines(value, name)
         elif inspect.isclass(value):
             yield from class_lines(name, value)
         else:
@@ -61,7 +66,7 @@ def module_lines(module):
 
 def surface():
     for module in NATIVE + DROP_INS:
-        yield from module_lines(importlib.import_module(module))
+        yield from module_lines(importlib.import_module(module), module)
     for name, cls in UNNAMED.items():
         yield from class_lines(name, cls)
     for name, found in sorted(formats().items()):
@@ -85,6 +90,11 @@ def test_the_reference_names_everything_native():
     for module in NATIVE:
         for name in importlib.import_module(module).__all__:
             assert re.search(rf"`[\w.]*\b{name}\b", reference), f"{module}.{name}"
+
+
+def test_the_version_is_the_projects():
+    project = tomllib.loads((HERE.parent / "pyproject.toml").read_text())["project"]
+    assert importlib.import_module("ladle").__version__ == project["version"]
 
 
 if __name__ == "__main__":

@@ -56,6 +56,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("ladle")
     if name not in _HOMES:
         raise AttributeError(f"module 'ladle' has no attribute {name!r}")
     home = importlib.import_module(f"ladle.{_HOMES[name]}")

@@ -226,3 +226,8 @@ def test_a_generator_may_refill_one_array():
 
     assert ladle.pack(refilling()).column("x").ravel().tolist() == [0, 1, 2, 3, 4, 5]
     assert next(iter(ladle.Loader(refilling(), 3)))["x"].ravel().tolist() == [0, 1, 2]
+
+
+def test_stratify_is_no_switch():
+    with pytest.raises(TypeError, match="name of their field"):
+        ladle.arrays((np.arange(4), np.arange(4))).split([0.5, 0.5], stratify=True)

@@ -243,3 +243,11 @@ def test_a_field_that_was_read_still_changes_and_goes():
     assert (graph.z.sum(), twin.z.sum(), graph.replace(z=np.full(3, 2)).z.sum()) == (3, 0, 6)
     del graph.x
     assert (hasattr(graph, "x"), hasattr(twin, "x")) == (False, True)
+
+
+def test_a_types_field_can_be_deleted_once():
+    graph = HeteroGraph({"a": {"x": np.ones(3), "z": np.ones(3)}})
+    del graph["a"].x
+    assert list(graph["a"].as_dict()) == ["z"]
+    with pytest.raises(AttributeError, match="no field"):
+        del graph["a"].x

@@ -211,3 +211,13 @@ def test_a_stop_anywhere_loses_and_repeats_nothing(n, sizes, worlds, last, stop)
     seen += state["tail"]
     order = list(ladle.samplers.Random()(n, 0, 0))
     assert seen == (order[: len(seen)] if last == "drop" else order)
+
+
+def test_a_fill_value_must_suit_every_batch():
+    def narrow(batch, step):
+        return batch.replace(y=batch.y > 0) if step.index else batch
+
+    data = ladle.pack(molecules(9))
+    budget = ladle.Budget.fit(data, 2, pad=True, fill={"y": -1})
+    with pytest.raises(ValueError, match="does not suit a field of bool"):
+        list(ladle.Loader(data, budget, transform=narrow))

@@ -2,6 +2,7 @@ import pickle
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 import torch
@@ -70,7 +71,6 @@ def test_cuda_batches_equal_those_on_the_cpu(to):
 
 
 def test_a_jitted_step_compiles_once_on_padded_batches():
-    import jax
 
     data = ladle.pack(g.replace(fields={"name": str(g.y)}) for g in molecules(50))
     traces = []
@@ -100,3 +100,17 @@ def test_importing_ladle_loads_nothing_heavier_than_numpy():
     heavy = {"numba", "scipy", "pyarrow", "torch", "jax", "rich", "typer", "PIL", "h5py"}
     code = f"import sys, ladle; print(sys.modules.keys() & {heavy})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("workers", [None, 0, 2])
+def test_the_callers_jax_settings_hold_on_every_thread(workers):
+    loader = ladle.Loader(np.arange(400.0), 4, to="jax", workers=workers)
+    with jax.enable_x64(True):
+        assert {batch.dtype.name for batch in loader} == {"float64"}
+    assert {batch.dtype.name for batch in loader} == {"float32"}
+
+
+def test_torch_compiles_a_function_of_a_heterogeneous_batch():
+    data = ladle.pack([ladle.HeteroGraph({"a": {"x": np.ones(3)}})] * 2)
+    (batch,) = ladle.Loader(data, 2, to="torch")
+    assert torch.compile(lambda own: own["a"].x.sum(), backend="eager")(batch) == 6

@@ -158,3 +158,8 @@ def test_a_subclass_is_checked_like_any_other():
 def test_a_sampler_that_cannot_work_raises_at_construction(make):
     with pytest.raises(ValueError):
         ladle.Loader(np.arange(5), sampler=make())
+
+
+def test_a_samplers_class_is_not_taken_for_one():
+    with pytest.raises(TypeError, match=r"pass Random\(\)"):
+        ladle.Loader(np.arange(3), sampler=ladle.samplers.Random)

@@ -58,3 +58,22 @@ def test_one_hot_takes_only_whole_floats(label):
     same(data.take([0]), {"y": np.array([[0, 1]])})
     with pytest.raises(ValueError, match=f"label {label}"):
         data.take([0, 1])
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint64])
+def test_self_loops_give_int64(dtype):
+    batch = PAIR.take([1])
+    looped = transforms.self_loops(batch.replace(edge_index=batch.edge_index.astype(dtype)))
+    same(looped.edge_index, np.array([[0, 0, 1], [1, 0, 1]]))
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [lambda batch: batch, ladle.images.Resize(4), [transforms.with_ids, ladle.images.Resize(4)]],
+)
+def test_what_is_no_transform_is_refused_at_once(mistake):
+    for use in (PAIR.map, lambda own: ladle.Loader(PAIR, transform=own)):
+        with pytest.raises(TypeError, match=r"as transform\(batch, step\)"):
+            use(mistake)
+    with pytest.raises(TypeError, match=r"as function\(sample, rng\)"):
+        ladle.each(mistake)

@@ -268,3 +268,25 @@ def test_conversion_keeps_its_turn_whichever_thread_does_it(pause):
                 time.sleep(pause)
     assert not any(isinstance(batch, np.ndarray) for batch in found)
     assert np.concatenate(found).tolist() == list(range(150))
+
+
+class Overlong(ladle.samplers.Sampler):
+    def __call__(self, n, epoch, seed):
+        return ladle.samplers.Sequential()(n + 5, epoch, seed)
+
+
+@pytest.mark.parametrize("size", [130, 150, 230, 300, 500, 1000])
+def test_an_error_in_the_order_survives_the_move_to_threads(size):
+    with pytest.raises(IndexError):
+        for _ in Loader(np.arange(5000), size, sampler=Overlong()):
+            time.sleep(0.001)
+
+
+def test_a_users_sampler_is_first_asked_when_its_epoch_starts():
+    class Late(ladle.samplers.Sampler):
+        def __call__(self, n, epoch, seed):
+            return self.ids
+
+    loader = Loader(np.arange(9), 3, sampler=(sampler := Late()))
+    sampler.ids = [6, 7, 8]
+    assert next(iter(loader)).tolist() == [6, 7, 8]

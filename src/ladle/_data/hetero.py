@@ -129,6 +129,8 @@ class TypeView:
         return TypeView, (self._graph, self._table)
 
     def __getattr__(self, name: str) -> Any:
+        if name in TypeView.__slots__:  # torch.compile asks one that is still empty
+            raise AttributeError(name)
         if (value := self._graph._of_type(self._table, name)) is _ABSENT:
             known = list(self.as_dict())
             raise AttributeError(f"{label(self._table)} has no field {name!r}, only {known}")
@@ -139,6 +141,9 @@ class TypeView:
 
     def __setattr__(self, name: str, value: Any) -> None:
         self._graph._assign((*self._table, name), value)
+
+    def __delattr__(self, name: str) -> None:
+        self._graph._remove((*self._table, name))
 
     def as_dict(self) -> dict[str, Any]:
         return self._graph._members(self._table)

@@ -16,12 +16,17 @@ class Record:
     __slots__ = ("__dict__", "__weakref__", "_counts", "_layout", "_owners", "_ptrs", "_values")
     _reserved: ClassVar[frozenset[str]]
     """The names that no field may take."""
+    _attributes: ClassVar[frozenset[str]]
+    """The class's own, which a field from PyG or of a subclass must not hide."""
     _layout: Layout
     _values: dict[Path, Any]
     _counts: dict[Path, int]
     _ptrs: dict[Path, Any] | None
     _owners: dict[Path, Any]
     """Each node's graph number, by node table."""
+
+    def __init_subclass__(cls) -> None:
+        cls._attributes = frozenset(dir(cls))
 
     @classmethod
     def _of(
@@ -63,9 +68,9 @@ class Record:
         if (name,) not in self._values:
             return self._field((name,))
         # Python takes long to get here, so the other fields become plain attributes too.
-        known, reserved = vars(self), self._reserved
+        known, taken = vars(self), self._attributes
         for path, value in self._values.items():
-            if len(path) == 1 and type(path[0]) is str and path[0] not in reserved:
+            if len(path) == 1 and type(path[0]) is str and path[0] not in taken:
                 known[path[0]] = value
         return self._values[name,]
 
@@ -73,7 +78,11 @@ class Record:
         self._assign((name,), value)
 
     def __delattr__(self, name: str) -> None:
-        self._assign((name,), None)
+        self._remove((name,))
+
+    def _remove(self, path: Path) -> None:
+        self._field(path)  # raises if there is none
+        self._assign(path, None)
 
     def _assign(self, path: Path, value: Any) -> None:
         from ladle._data.draft import Draft

@@ -139,6 +139,8 @@ class Source(ABC):
         return [tuple(Subset(self, ids) for ids in pair) for pair in pairs]
 
     def _labels(self, stratify: Any) -> Any:
+        if isinstance(stratify, bool):
+            raise TypeError("stratify takes the labels, or the name of their field, such as 'y'")
         return self.column(stratify) if isinstance(stratify, str | int | tuple) else stratify
 
     def _splits_on(self, view: "Source") -> dict[str, "Source"]:

@@ -1,6 +1,7 @@
 """One step of an epoch: its samples, and their random draws."""
 
 import hashlib
+import inspect
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -79,10 +80,26 @@ class Step:
 
 
 def as_transforms(transform: Transform | Iterable[Transform] | None) -> list[Transform]:
-    found = [transform] if callable(transform) else list(transform or ())
-    if not all(map(callable, found)):
-        raise TypeError("a transform is a function fn(batch, step), or a list of them")
+    several = transform is None or (isinstance(transform, Iterable) and not callable(transform))
+    found: list[Any] = list(transform or ()) if several else [transform]  # type: ignore[arg-type]
+    for own in found:
+        if not takes_two(own):
+            raise TypeError(
+                f"{own!r} cannot be called as transform(batch, step). Lift a function of one "
+                "sample with ladle.each, put image steps in an images.Pipeline, and give a PyG "
+                "transform to its dataset before ladle.pack"
+            )
     return found
+
+
+def takes_two(function: Any) -> bool:
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(None, None)
+    except TypeError:
+        return False
+    except ValueError:  # compiled functions may not say
+        pass
+    return True
 
 
 def apply(transforms: Sequence[Transform], batch: Any, step: Step) -> Any:

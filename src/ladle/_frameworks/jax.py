@@ -30,6 +30,7 @@ def handoff(device: Any) -> Handoff:
     if isinstance(device, str):
         platform, _, number = device.partition(":")
         device = jax.local_devices(backend=platform)[int(number or 0)]
+    wide, default = jax.config.jax_enable_x64, jax.config.jax_default_device
 
     def sparse(matrix: Any) -> Any:
         parts = tuple(map(_narrowed, (matrix.data, matrix.indices, matrix.indptr)))
@@ -44,8 +45,9 @@ def handoff(device: Any) -> Handoff:
             return _WAITING
 
         # One call for all of a batch's arrays takes half as long as one for each.
-        batch = tree.map_arrays(converter(note, sparse), batch)
-        sent = iter(jax.device_put(arrays, device))
+        with jax.enable_x64(wide), jax.default_device(default):
+            batch = tree.map_arrays(converter(note, sparse), batch)
+            sent = iter(jax.device_put(arrays, device))
         return tree.map_arrays(lambda value: next(sent) if value is _WAITING else value, batch)
 
     return Handoff(convert)

@@ -51,6 +51,7 @@ class _Part:
 
 class _Later(collections.UserDict[Any, Any]):
     _compute: Callable[[], dict[Any, Any]]
+    # UserDict's own way to copy expects `data` to be there.
     __copy__ = None  # type: ignore[assignment]
 
     @functools.cached_property

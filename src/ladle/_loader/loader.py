@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -24,7 +25,18 @@ from ladle.transforms._padding import Padding
 
 
 class Loader:
-    """Batches from a source, epoch after epoch. docs/loader.md explains each argument."""
+    """Batches from a dataset, arrays, a list of samples or an iterable, epoch after epoch.
+
+    - `batch_size` is a count for each rank, or a `Budget`.
+    - `shuffle`, `seed` and `sampler` give the order.
+    - `last` is "keep", "drop", "fill" or "roll", for a short last batch.
+    - `shard` is `(rank, world)` or "auto".
+    - `transform` is `fn(batch, step) -> batch` on NumPy, or a list of them.
+    - `workers` counts threads, or `processes`; 0 works in the caller, and None chooses. They stay
+      at most `prefetch` batches ahead, and a batch may take `timeout` seconds.
+    - `to` is "numpy", "torch", "pyg", "jax" or "paddle", and `device` is that framework's.
+    - `on_error` is "raise", or "replace" for a sample that cannot be read.
+    """
 
     batch_sampler = None  # Lightning reads this of anything that has a `sampler`
 
@@ -77,10 +89,12 @@ class Loader:
             self._cutter = ByCount(whole_number(batch_size, "batch_size", 1))
         self._source: Source | Feed = source
 
+        handoff = functools.partial(_frameworks.handoff, to, device)
+        handoff()  # a missing extra or device raises now
         indexed = source if isinstance(source, Source) else None
         self._workers = Workers(
             Maker(indexed, as_transforms(transform), pad, replace, fits, bool(processes)),
-            _frameworks.handoff(to, device),
+            handoff,
             None if workers is None else whole_number(workers, "workers"),
             processes,
             None if prefetch is None else whole_number(prefetch, "prefetch", 1),
@@ -90,11 +104,12 @@ class Loader:
         self._cursor = self._start = Cursor()
         self._owner: object = None  # the pass that is running, or was left, in the cursor's epoch
         self._running = False
-        self._told: int | None = None  # what `len` last gave
+        self._told: int | None = None  # what `len` first gave since `set_epoch`, as a trainer keeps
         self._stats = Stats()
         self._cache: dict[str, tuple[Any, Any]] = {}
-        if indexed is not None:
-            self._order(0, self._seed)  # a sampler that cannot suit the source raises now
+        # Ladle's samplers raise now if they cannot suit the source. A user's may not be ready.
+        if indexed is not None and type(self._sampler).__module__ == Sampler.__module__:
+            order_of(self._sampler, len(indexed), 0, self._seed)
 
     def __iter__(self) -> Iterator[Any]:
         return self._pass(with_steps=False)
@@ -161,10 +176,9 @@ class Loader:
                 return plan.count(len(self._source.iterable), cursor)  # type: ignore[arg-type]
             raise TypeError("a loader over an iterable without a length has none either")
         order = self._order(cursor.epoch, self._seed)
-        self._told = self._cached(
-            "len", (order, cursor, plan.world), lambda: plan.count(order, cursor)
-        )
-        return int(self._told)
+        steps = self._cached("len", (order, cursor, plan.world), lambda: plan.count(order, cursor))
+        self._told = self._told or steps
+        return int(steps)
 
     def __bool__(self) -> bool:
         return True
@@ -173,6 +187,7 @@ class Loader:
         """Make the next pass epoch `epoch`. If that one is due anyway, its place is kept."""
         if whole_number(epoch, "the epoch") != self._cursor.epoch or self._owner is not None:
             self._jump(Cursor(int(epoch)))
+        self._told = None
 
     @property
     def sampler(self) -> "_SamplerHandle":
@@ -224,12 +239,13 @@ class _SamplerHandle:
     def set_epoch(self, epoch: int) -> None:
         told = self._loader._told
         self._loader.set_epoch(epoch)
-        if told is not None and told != len(self._loader):
-            self._loader._told = None
+        if told is not None and told != (steps := len(self._loader)):
             warnings.warn(
-                f"epoch {epoch} has another length than the {told} steps last reported. A trainer "
-                "that kept that number will cut the epoch short or skip its validation; give "
-                "Lightning's Trainer reload_dataloaders_every_n_epochs=1",
+                f"epoch {epoch} has {steps} steps, but the loader's length was read as {told}. A "
+                "trainer that kept that number will cut the epoch short or skip its validation. "
+                "For Lightning, follow docs/lightning.md: keep one loader, call its set_epoch in "
+                "train_dataloader, load its state in on_load_checkpoint, and give the Trainer "
+                "reload_dataloaders_every_n_epochs=1",
                 stacklevel=2,
             )
 

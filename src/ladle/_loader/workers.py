@@ -32,6 +32,7 @@ _WORTH_THREADS, _GATHER_WORTH_THREADS = 200e-6, 15e-6
 _BUSY_SECONDS, _PROBES = 100e-6, 3
 _MOST_CHOSEN = 8
 
+Convert = Callable[[Any], Any] | None
 Steps = Iterator[tuple[Step, Cursor]]
 Job = tuple[list[Step], list[Cursor], Any]
 Result = tuple[Made, list[Cursor]]
@@ -43,7 +44,7 @@ class Workers:
     def __init__(
         self,
         maker: Maker,
-        handoff: Handoff,
+        handoff: Callable[[], Handoff],
         count: int | None = None,
         processes: bool | str = False,
         prefetch: int | None = None,
@@ -63,9 +64,9 @@ class Workers:
         self, steps: Steps, first: Cursor, stats: Stats, feed: FeedPass | None = None
     ) -> Generator[tuple[Any, Step, Cursor], None, None]:
         """Each step's batch, ready for the loop, with the step and the cursor that follows it."""
-        clock, deliver = time.perf_counter, self._handoff.deliver
+        clock, (converter, deliver) = time.perf_counter, self._handoff()
         began = asked = clock()
-        with contextlib.closing(self._results(steps, feed, first)) as results:
+        with contextlib.closing(self._results(steps, feed, first, converter)) as results:
             for made, cursors in results:
                 stats.gathering += made.gathering
                 stats.transforming += made.transforming
@@ -73,7 +74,7 @@ class Workers:
                 for index, reason in made.replaced:
                     stats.replaced += 1
                     _log.warning("step %d of epoch %d replaced %s", index, first.epoch, reason)
-                convert, away = None if made.converted else self._handoff.convert, 0.0
+                convert, away = None if made.converted else converter, 0.0
                 for (batch, step), cursor in zip(made.pairs, cursors, strict=False):
                     if convert:
                         started = clock()
@@ -98,17 +99,23 @@ class Workers:
         stats.elapsed = clock() - began
 
     def _results(
-        self, steps: Steps, feed: FeedPass | None, due: Cursor
+        self, steps: Steps, feed: FeedPass | None, due: Cursor, convert: Convert
     ) -> Generator[Result, None, None]:
         # Only Ladle's own work is done early: a user's code runs when its batch is asked for.
         most = (self._prefetch or _MOST_STEPS_A_JOB) if self._plain else 1
-        jobs = _jobs(steps, feed, partial(self._job_size, most))
+        # The threads carry on with these jobs, which may be holding back an error.
+        jobs = _jobs(steps, feed, lambda: self._job_size(most))
         while not (count := self._choice()):
             if (job := next(jobs, None)) is None:
                 return
-            yield self._run(self._maker, False, job)
+            yield self._run(self._maker, None, job)
             due = job[1][-1]
-        yield from self._ahead(steps, feed, due, count)
+        # A timeout names one step, so it takes them one at a time.
+        most = 1 if self._timeout else _MOST_STEPS_A_JOB
+        if self._prefetch:
+            most = max(1, min(most, self._prefetch // (2 * count)))
+        depth = self._prefetch // most if self._prefetch else 2 * count + 1
+        yield from self._ahead(jobs, due, convert, count, depth)
 
     def _job_size(self, most: int) -> int:
         return max(1, min(most, _MOST_STEPS_A_JOB, int(_JOB_SECONDS / self._step_seconds)))
@@ -121,14 +128,8 @@ class Workers:
         return int(self._loop_is_busy)
 
     def _ahead(
-        self, steps: Steps, feed: FeedPass | None, due: Cursor, count: int
+        self, jobs: Iterator[Job], due: Cursor, convert: Convert, count: int, depth: int
     ) -> Generator[Result, None, None]:
-        # A timeout names one step, so it takes them one at a time.
-        most = 1 if self._timeout else _MOST_STEPS_A_JOB
-        if self._prefetch:
-            most = max(1, min(most, self._prefetch // (2 * count)))
-        depth = self._prefetch // most if self._prefetch else 2 * count + 1
-        jobs = _jobs(steps, feed, partial(self._job_size, most))
         processes: list[Any] = []
         threads, stuck = None, False
         try:
@@ -141,7 +142,7 @@ class Workers:
                 for _ in range(count):
                     processes.append(Process(self._maker, method, processes))
             makers = processes or [self._maker] * count
-            threads = Threads(jobs, [partial(self._run, maker, True) for maker in makers], depth)
+            threads = Threads(jobs, [partial(self._run, maker, convert) for maker in makers], depth)
             threads.start()
             while result := threads.get(self._timeout):
                 yield result
@@ -163,13 +164,13 @@ class Workers:
             for process in processes:
                 process.close()
 
-    def _run(self, maker: Callable[[list[Step], Any], Made], ahead: bool, job: Job) -> Result:
+    def _run(self, maker: Callable[[list[Step], Any], Made], convert: Convert, job: Job) -> Result:
         steps, cursors, held = job
         made = maker(steps, held)
         # A loop with nothing else to do converts for itself. That is a third faster, since torch
         # lets go of the GIL for each tensor that it frees, and threads then trade it to and fro.
-        if ahead and self._loop_is_busy and self._handoff.convert:
-            made.convert(self._handoff.convert)
+        if convert and self._loop_is_busy:
+            made.convert(convert)
         seconds = (made.gathering + made.transforming + made.converting) / len(steps) + 1e-6
         # It falls at once and rises slowly, so that compiling or a pause does not mislead it.
         self._step_seconds = min(seconds, self._step_seconds * 1.1)

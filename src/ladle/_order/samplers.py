@@ -25,6 +25,8 @@ class Sampler(ABC):
 
 
 def as_sampler(sampler: Any) -> Sampler:
+    if isinstance(sampler, type):
+        raise TypeError(f"a sampler is an object, not a class; pass {sampler.__name__}()")
     if not isinstance(sampler, Sampler):
         raise TypeError(
             f"{sampler!r} is not a ladle.samplers.Sampler; for fixed ids, use samplers.Fixed(ids)"

@@ -8,11 +8,13 @@ import numpy as np
 
 from ladle._data import tree
 from ladle._data.collate import collate
-from ladle._data.step import Step, Transform
+from ladle._data.step import Step, Transform, takes_two
 
 
 def each(function: Callable[[Any, "np.random.Generator"], Any]) -> Transform:
     """A transform that calls `function(sample, rng)` on each sample and batches the results."""
+    if not takes_two(function):
+        raise TypeError(f"{function!r} cannot be called as function(sample, rng)")
     return partial(_each, function)
 
 

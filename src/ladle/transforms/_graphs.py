@@ -37,7 +37,8 @@ def self_loops(batch: Graph, step: Step | None = None, *, fill: Any = 1) -> Grap
         if path == ("edge_index", FACTS):
             values[path] = values[path] & ~np.uint8(UNDIRECTED - 1)  # no longer sorted
         elif path == ("edge_index",):
-            values[path] = np.concatenate([values[path], [nodes, nodes]], 1).take(order, 1)
+            values[path] = np.concatenate([values[path], [nodes, nodes]], 1, dtype=np.int64)
+            values[path] = values[path].take(order, 1)
         elif EDGES in (role.table, *role.into):
             if role.into or role.axis or not isinstance(values[path], np.ndarray):
                 raise ValueError(f"self_loops cannot extend {label(path)}; select the other fields")

@@ -71,6 +71,8 @@ class Padding:
                 continue
             if into:
                 fill = [counts[target] for target in into] if into[1:] else counts[into[0]]
+            elif fill is not None:
+                _check_fill(fill, value.dtype)
             values[path] = _padded(value, size, axis, fill)
         slots = sizes[SAMPLES] + 1
         ptrs = {table: _padded(ptr, slots, 0, sizes[table]) for table, ptr in batch._ptrs.items()}
@@ -83,10 +85,7 @@ class Padding:
             raise ValueError(f"there is a fill value for {name!r}, but the batch has no such field")
         fields = []
         for path, role in roles.items():
-            fill: Any = self._fill.get(path, self._fill.get(path[-1]))
-            dtype = getattr(batch._values[path], "dtype", np.dtype(object))
-            if dtype.kind in "biu" and np.ndim(fill) == 0 and fill and dtype.type(fill) != fill:
-                raise ValueError(f"the fill value {fill} does not suit a field of {dtype}")
+            fill = self._fill.get(path, self._fill.get(path[-1]))
             fields.append((path, role, _EVERY_FACT if path[-1] == FACTS else fill))
         masks: dict[Path, Role] = {("graph_mask",): STACKED}
         for tables, name in ((nodes, "node_mask"), (edges, "edge_mask")):
@@ -118,6 +117,11 @@ class Padding:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_stretching"}
+
+
+def _check_fill(fill: Any, dtype: np.dtype) -> None:
+    if dtype.kind in "biu" and np.ndim(fill) == 0 and dtype.type(fill) != fill:
+        raise ValueError(f"the fill value {fill} does not suit a field of {dtype}")
 
 
 def _padded(array: np.ndarray, size: int, axis: int, fill: Any) -> np.ndarray:

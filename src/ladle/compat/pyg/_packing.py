@@ -1,6 +1,7 @@
 """Samples into columns, from which come the batches that PyG would make of them."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -33,7 +34,7 @@ class Packed:
 
     def __init__(self, source: Source, convert: Convert) -> None:
         self.source, self.convert = source, convert
-        self._workers = Workers(Maker(source), Handoff(convert))
+        self._workers = Workers(Maker(source), functools.partial(Handoff, convert))
 
     def ahead(self, order: np.ndarray, size: int) -> Iterator[Any]:
         """The batches of an order that is known, made as the native loader makes them."""
