@@ -20,7 +20,7 @@ from ladle._order.budget import Budget, cutter_for, padded_sizes, sized
 from ladle._order.cutters import ByCount, BySize
 from ladle._order.orders import Order, whole_number
 from ladle._order.plan import POLICIES, Cursor, OrderStream, Plan
-from ladle._order.samplers import Random, Sampler, Sequential, as_sampler, order_of
+from ladle._order.samplers import Random, Sampler, Sequential, as_sampler, is_builtin, order_of
 from ladle.transforms._padding import Padding
 
 
@@ -108,8 +108,8 @@ class Loader:
         self._stats = Stats()
         self._cache: dict[str, tuple[Any, Any]] = {}
         # Ladle's samplers raise now if they cannot suit the source. A user's may not be ready.
-        if indexed is not None and type(self._sampler).__module__ == Sampler.__module__:
-            order_of(self._sampler, len(indexed), 0, self._seed)
+        if indexed is not None and is_builtin(self._sampler):
+            self._order(0, self._seed)
 
     def __iter__(self) -> Iterator[Any]:
         return self._pass(with_steps=False)

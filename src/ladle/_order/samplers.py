@@ -146,3 +146,10 @@ class _Chain(Sampler):
     @property
     def _depth(self) -> int:
         return self._first._depth + 1 if isinstance(self._first, _Chain) else 1
+
+
+def is_builtin(sampler: Sampler) -> bool:
+    """Whether asking a sampler runs none of a user's code."""
+    if isinstance(sampler, _Chain):
+        return is_builtin(sampler._first) and is_builtin(sampler._second)
+    return type(sampler) in (Sequential, Fixed, Random, Weighted, Blocks)
