@@ -231,3 +231,15 @@ def test_a_generator_may_refill_one_array():
 def test_stratify_is_no_switch():
     with pytest.raises(TypeError, match="name of their field"):
         ladle.arrays((np.arange(4), np.arange(4))).split([0.5, 0.5], stratify=True)
+
+
+@pytest.mark.parametrize("width", [5, 2**31 + 5])
+@pytest.mark.parametrize("past", [False, True])
+def test_a_sparse_entry_outside_the_columns_never_reaches_scipy(width, past):
+    dtype = np.int32 if width == 5 else np.int64
+    parts = np.ones(2), np.array([0, width - 1], dtype), np.array([0, 1, 2], dtype)
+    data = ladle.arrays(matrix := sparse.csr_array(parts, shape=(2, width)))
+    assert data.take([1]).indices.tolist() == [width - 1]
+    matrix.indices[1] = width if past else -1
+    with pytest.raises(ValueError, match="is damaged"):
+        data.take([1])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ladle import _kernels
 from ladle._data import tree
 from ladle._data.ragged import Ragged, ptr_from
 from ladle._data.record import Record
@@ -119,7 +120,7 @@ class Assembler:
             ptr = ptrs[entries] if sizes is None else ptr_from(arrays[sizes])
             # SciPy trusts these, and a store may be damaged.
             sound = sizes is None or (ptr[-1] == len(columns) and (ptr[1:] >= ptr[:-1]).all())
-            if not sound or (len(columns) and columns.view(f"u{columns.itemsize}").max() >= width):
+            if not sound or not _kernels.gather.all_below(columns, width):
                 raise ValueError(f"the sparse field {label(path)} is damaged; write it again")
             shape = len(ptr) - 1, width
             if len(columns) >= 2**31:

@@ -143,3 +143,12 @@ def copy(
                 if bad < 0:
                     return cuts[g] + i
     return -1
+
+
+@kernel(nogil=False)
+def all_below(numbers: np.ndarray, limit: int) -> bool:
+    """Whether all are in 0..limit-1. NumPy would let go of the GIL, which costs more than this."""
+    bad = 0
+    for i in range(len(numbers)):
+        bad |= numbers[i] | (limit - 1 - numbers[i])
+    return bad >= 0
