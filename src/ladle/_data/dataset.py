@@ -1,5 +1,6 @@
 """Datasets of flat columns, and the ways to make one."""
 
+import contextlib
 import hashlib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -44,7 +45,12 @@ class Dataset(Source):
 
     def _take(self, requests: Sequence[np.ndarray]) -> list[Any]:
         """Every read passes here, with ids that are not yet checked."""
-        return self._gather(requests)
+        with self._reading(requests):
+            return self._gather(requests)
+
+    def _reading(self, requests: Sequence[np.ndarray]) -> contextlib.AbstractContextManager[None]:
+        """Around any gather of these samples."""
+        return contextlib.nullcontext()
 
     @cached_property
     def _gather(self) -> Gather:

@@ -66,10 +66,6 @@ class Stored(Dataset):
             runs.append(ids + first if first else ids)
         return Subset(self, runs[0] if len(runs) == 1 else np.concatenate(runs))
 
-    def _take(self, requests: Sequence[np.ndarray]) -> list[Any]:
-        with self._reading(requests):
-            return super()._take(requests)
-
     @contextlib.contextmanager
     def _reading(self, requests: Sequence[np.ndarray]) -> Iterator[None]:
         """Around any gather of these samples: ask for their pages, and name the store in errors."""

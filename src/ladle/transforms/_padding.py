@@ -1,6 +1,5 @@
 """Padding a batch of graphs to fixed sizes."""
 
-import contextlib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,7 +13,6 @@ from ladle._data.record import Record
 from ladle._data.roles import FACTS, SAMPLES, STACKED, Layout, Objects, Path, Role, label
 from ladle._data.source import Source, unwrapped
 from ladle._data.step import Step
-from ladle._store.reader import Stored
 
 _EVERY_FACT = 0xFF
 
@@ -101,7 +99,7 @@ class Padding:
         if not isinstance(data, Dataset) or self._refers_once:
             return [self(batch) for batch in self._source._load(steps)]
         gather, dummies, plan = self._stretching
-        with data._reading(requests) if isinstance(data, Stored) else contextlib.nullcontext():
+        with data._reading(requests):
             batches = gather([np.concatenate([ids, dummies[len(ids) :]]) for ids in requests])
         return [plan.masked(b, len(ids)) for b, ids in zip(batches, requests, strict=True)]
 
