@@ -56,15 +56,15 @@ def map_fields(function: Callable[[Any], Any], batch: Any) -> Any:
 
 def map_arrays(function: Callable[[Any], Any], batch: Any) -> Any:
     """As `map_fields`, reaching into graphs and `Ragged`s."""
-    if type(batch) is np.ndarray:
-        return function(batch)
-    if isinstance(batch, Record):
-        return batch._map(function)
-    if isinstance(batch, Ragged):
-        return Ragged(function(batch.values), function(batch.ptr))
-    if (found := branches(batch)) is None:
-        return function(batch)
-    return build(kind_of(batch), {key: map_arrays(function, value) for key, value in found})
+
+    def inside(field: Any) -> Any:
+        if isinstance(field, Record):
+            return field._map(function)
+        if isinstance(field, Ragged):
+            return Ragged(function(field.values), function(field.ptr))
+        return function(field)
+
+    return map_fields(inside, batch)
 
 
 def fields(batch: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:

@@ -51,8 +51,11 @@ class Workers:
         timeout: float | None = None,
     ) -> None:
         threadsafe = maker.source is not None and maker.source._threadsafe
-        if count is None and (processes or timeout or not threadsafe):
-            count = chosen_count() if processes or (timeout and threadsafe) else int(bool(timeout))
+        if count is None:
+            if processes or (timeout and threadsafe):
+                count = chosen_count()
+            elif not threadsafe:
+                count = 1 if timeout else 0
         self._maker, self._handoff, self._count = maker, handoff, count
         self._processes, self._prefetch, self._timeout = processes, prefetch, timeout
         self._plain = maker.is_columnar and not maker.transforms
